@@ -1,0 +1,3 @@
+from attngan.cli import main
+
+main()

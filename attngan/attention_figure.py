@@ -1,0 +1,39 @@
+"""The paper's figure: for each stage, where its most attended words fall."""
+
+from PIL import Image
+from torch import Tensor
+
+from attngan.pictures import image_grid
+from attngan.text_to_image import Sample
+
+TOP_WORDS = 5
+DIMMED = 0.2
+"""The brightness of pixels that give a word no attention."""
+
+
+def attention_figure(sample: Sample) -> Image.Image:
+    """A row for each attending stage: its image, then that image lit by each top word."""
+    size = sample.image.size
+    rows = []
+    for stage, weights in sample.attention.items():
+        image = sample.stages.get(stage, sample.image).resize(size, Image.Resampling.BICUBIC)
+        dimmed = image.point(lambda value: int(value * DIMMED))
+        cells, titles = [image], [f"{stage} px: {' '.join(sample.caption.words)}"]
+        for index in _most_attended(weights):
+            heat = (255 * weights[index] / weights[index].max().clamp(min=1e-12)).byte().numpy()
+            mask = Image.fromarray(heat).resize(size, Image.Resampling.BILINEAR)
+            cells.append(Image.composite(image, dimmed, mask))
+            titles.append(f"{index}: {sample.caption.words[index]}")
+        rows.append(image_grid(cells, titles))
+    figure = Image.new("RGB", (rows[0].width, sum(row.height for row in rows)))
+    top = 0
+    for row in rows:
+        figure.paste(row, (0, top))
+        top += row.height
+    return figure
+
+
+def _most_attended(weights: Tensor) -> list[int]:
+    """Words by the attention they get above an even share."""
+    excess = (weights - 1 / len(weights)).clamp(min=0).sum((1, 2))
+    return excess.argsort(descending=True, stable=True)[:TOP_WORDS].tolist()

@@ -1,0 +1,23 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from attngan.limits import MAX_SEED
+
+Device = Annotated[
+    str, typer.Option(help="cpu, cuda, cuda:N, mps, or auto: a GPU if there is one.")
+]
+Backend = Annotated[
+    Literal["auto", "fused", "torch"],
+    typer.Option(help="fused: the compiled kernels, or an error. torch: plain torch."),
+]
+Seed = Annotated[
+    int | None, typer.Option(min=0, max=MAX_SEED, metavar="N", help="Default: a random one.")
+]
+ModelFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Default: the bundled bird model.")
+]
+Dataset = Annotated[Path, typer.Argument(help="A folder made by attngan prepare.")]

@@ -1,0 +1,1 @@
+"""From published files to a prepared dataset, and from that to batches."""

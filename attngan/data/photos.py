@@ -1,0 +1,57 @@
+"""A captioned photo, and the part of it that training uses."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL import Image
+
+SHORT_SIDE = 304
+"""Stored size. Training crops 256 px from it."""
+
+MAX_ASPECT = 2
+BOX_MARGIN = 1.5
+
+Rectangle = tuple[int, int, int, int]
+"""Left, top, right, bottom."""
+
+
+@dataclass(frozen=True)
+class Photo:
+    name: str
+    path: Path
+    captions: tuple[str, ...]
+    label: int
+    """Photos with one label never serve as each other's mismatches."""
+    box: tuple[float, float, float, float] | None = None
+    """The subject's left, top, width and height."""
+
+
+def crop_region(photo: Photo) -> Rectangle:
+    """A square 1.5 times the box's longer side, clipped to the image and to 2:1."""
+    with Image.open(photo.path) as image:
+        left, top, (right, bottom) = 0, 0, image.size
+    if photo.box is not None:
+        x, y, width, height = map(int, photo.box)
+        radius = int(max(width, height) * BOX_MARGIN / 2)
+        centre_x, centre_y = x + width // 2, y + height // 2
+        left, right = max(left, centre_x - radius), min(right, centre_x + radius)
+        top, bottom = max(top, centre_y - radius), min(bottom, centre_y + radius)
+    if right <= left or bottom <= top:
+        raise ValueError("its box lies outside the image")
+    spare_x = max(0, right - left - MAX_ASPECT * (bottom - top)) // 2
+    spare_y = max(0, bottom - top - MAX_ASPECT * (right - left)) // 2
+    return left + spare_x, top + spare_y, right - spare_x, bottom - spare_y
+
+
+def stored_size(region: Rectangle) -> tuple[int, int]:
+    """Width and height once the short side is SHORT_SIDE."""
+    width, height = region[2] - region[0], region[3] - region[1]
+    short = min(width, height)
+    return width * SHORT_SIDE // short, height * SHORT_SIDE // short
+
+
+def stored_pixels(photo: Photo, region: Rectangle) -> bytes:
+    """The region as rows of RGB bytes, at its stored size."""
+    with Image.open(photo.path) as image:
+        cropped = image.convert("RGB").crop(region)
+    return cropped.resize(stored_size(region), Image.Resampling.BILINEAR).tobytes()

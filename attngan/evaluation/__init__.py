@@ -1,0 +1,1 @@
+"""Measuring a model: FID, and whether its images follow the caption."""

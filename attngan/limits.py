@@ -1,0 +1,8 @@
+"""Input past these limits is refused."""
+
+MAX_IMAGES = 100_000
+"""In one call."""
+
+MAX_SEED = 2**63 - 1
+MAX_CAPTION_CHARACTERS = 5000
+MAX_CAPTION_FILE_BYTES = 50_000_000

@@ -1,0 +1,139 @@
+"""Frozen image networks. DAMSM reads their features, and so can the discriminator."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from attngan.models import pretrained
+from attngan.models.blocks import fold_batch_norm
+from dgm_core.ops import Backend, FrozenConv3x3
+
+
+class Features(NamedTuple):
+    maps: list[Tensor]
+    """Feature maps from fine to coarse."""
+
+    @property
+    def regions(self) -> Tensor:
+        """DAMSM's local features [B, R, C]: the map before the last."""
+        return self.maps[-2].flatten(2).mT
+
+    @property
+    def pooled(self) -> Tensor:
+        return self.maps[-1].mean((2, 3))
+
+
+class Backbone(nn.Module):
+    """Maps images in [-1, 1] to `Features`. It never trains, and never leaves evaluation mode."""
+
+    channels: tuple[int, ...]
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(False)
+
+
+def _folded_conv(conv: nn.Conv2d, norm: nn.BatchNorm2d) -> nn.Conv2d:
+    conv.weight, conv.bias = map(nn.Parameter, fold_batch_norm(conv.weight, norm))
+    return conv
+
+
+class _FoldedResNetBlock(nn.Module):
+    def __init__(self, block: Any, backend: Backend) -> None:
+        super().__init__()
+        self.first: nn.Module
+        self.shortcut: nn.Module = nn.Identity()
+        if block.downsample is None:
+            weight, bias = fold_batch_norm(block.conv1.weight, block.bn1)
+            self.first = FrozenConv3x3(weight, bias, "relu", backend=backend)
+        else:
+            self.first = nn.Sequential(_folded_conv(block.conv1, block.bn1), nn.ReLU(inplace=True))
+            self.shortcut = _folded_conv(*block.downsample)
+        weight, bias = fold_batch_norm(block.conv2.weight, block.bn2)
+        self.second = FrozenConv3x3(weight, bias, "relu", backend=backend)
+
+    def forward(self, features: Tensor) -> Tensor:
+        out: Tensor = self.second(self.first(features), self.shortcut(features))
+        return out
+
+
+class ResNet18(Backbone):
+    channels = (64, 128, 256, 512)
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, backend: Backend) -> None:
+        super().__init__()
+        source: Any = pretrained.resnet18()
+        self.register_buffer("mean", torch.tensor(pretrained.IMAGENET_MEAN).view(3, 1, 1) * 2 - 1)
+        self.register_buffer("std", torch.tensor(pretrained.IMAGENET_STD).view(3, 1, 1) * 2)
+        # Pooling before the ReLU gives the same values with a quarter of the work.
+        self.stem = nn.Sequential(_folded_conv(source.conv1, source.bn1), source.maxpool, nn.ReLU())
+        self.layers = nn.ModuleList(
+            nn.Sequential(*(_FoldedResNetBlock(block, backend) for block in layer))
+            for layer in (source.layer1, source.layer2, source.layer3, source.layer4)
+        )
+
+    def forward(self, images: Tensor) -> Features:
+        return _run_layers(self.layers, self.stem((images - self.mean) / self.std))
+
+
+class InceptionV3(Backbone):
+    """The paper's choice: the 17×17×768 map and the last one, of the image at 299 px."""
+
+    channels = (768, 2048)
+
+    def __init__(self, backend: Backend) -> None:
+        super().__init__()
+        children = dict(pretrained.inception_v3().named_children())
+        names = list(children)
+        middle, end = names.index("Mixed_7a"), names.index("avgpool")
+        self.layers = nn.ModuleList(
+            nn.Sequential(*(children[name] for name in part))
+            for part in (names[:middle], names[middle:end])
+        )
+
+    def forward(self, images: Tensor) -> Features:
+        return _run_layers(self.layers, F.interpolate(images, size=299, mode="bilinear"))
+
+
+class RandomBackbone(Backbone):
+    """Small, with seeded random weights: enough for toy data, with nothing to download."""
+
+    channels = (16, 32, 64)
+
+    def __init__(self, backend: Backend) -> None:
+        super().__init__()
+        random = torch.Generator().manual_seed(0)
+        self.layers = nn.ModuleList()
+        for inputs, outputs in pairwise((3, *self.channels)):
+            conv = nn.Conv2d(inputs, outputs, 4, stride=2, padding=1, bias=False)
+            nn.init.kaiming_normal_(conv.weight, generator=random)
+            self.layers.append(nn.Sequential(conv, nn.LeakyReLU(0.2)))
+
+    def forward(self, images: Tensor) -> Features:
+        return _run_layers(self.layers, images)
+
+
+def _run_layers(layers: nn.ModuleList, features: Tensor) -> Features:
+    maps = []
+    for layer in layers:
+        features = layer(features)
+        maps.append(features)
+    return Features(maps)
+
+
+BACKBONES: dict[str, Callable[[Backend], Backbone]] = {
+    "resnet18": ResNet18,
+    "inception_v3": InceptionV3,
+    "random": RandomBackbone,
+}
+
+
+def load_backbone(name: str, device: torch.device, backend: Backend) -> Backbone:
+    backbone = BACKBONES[name](backend).requires_grad_(False).eval()
+    backbone.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return backbone

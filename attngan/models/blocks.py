@@ -1,0 +1,76 @@
+"""The generator's convolutional blocks, and their folded forms for inference."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_weights
+
+from dgm_core.ops import Backend, FrozenConv3x3, GatedBatchNorm, conv3x3
+
+
+class ConvBlock(nn.Module):
+    """Optional 2× nearest upsampling, 3×3 convolution, batch norm, then a GLU gate or a skip."""
+
+    def __init__(
+        self, inputs: int, outputs: int, backend: Backend, *, gated: bool, upsample: bool = False
+    ) -> None:
+        super().__init__()
+        self.gated, self.upsample, self.backend = gated, upsample, backend
+        channels = 2 * outputs if gated else outputs
+        self.weight = nn.Parameter(torch.zeros(channels, inputs, 3, 3))
+        self.norm = GatedBatchNorm(channels, backend) if gated else nn.BatchNorm2d(channels)
+
+    def forward(self, features: Tensor, skip: Tensor | None = None) -> Tensor:
+        out: Tensor = self.norm(
+            conv3x3(features, self.weight, upsample=self.upsample, backend=self.backend)
+        )
+        return out if skip is None else out + skip
+
+    def folded(self) -> FrozenConv3x3:
+        weight, bias = fold_batch_norm(self.weight, self.norm)
+        return FrozenConv3x3(
+            weight, bias, "glu" if self.gated else "none", self.upsample, self.backend
+        )
+
+
+class ImageHead(nn.Module):
+    """A 3×3 convolution to RGB, before the tanh."""
+
+    def __init__(self, inputs: int, backend: Backend) -> None:
+        super().__init__()
+        self.backend = backend
+        self.weight = nn.Parameter(torch.zeros(3, inputs, 3, 3))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return conv3x3(features, self.weight, backend=self.backend)
+
+    def folded(self) -> FrozenConv3x3:
+        return FrozenConv3x3(self.weight, self.weight.new_zeros(3), backend=self.backend)
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self, channels: int, backend: Backend) -> None:
+        super().__init__()
+        self.first = ConvBlock(channels, channels, backend, gated=True)
+        self.second = ConvBlock(channels, channels, backend, gated=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        out: Tensor = self.second(self.first(features), features)
+        return out
+
+
+def fold_batch_norm(weight: Tensor, norm: nn.BatchNorm2d) -> tuple[Tensor, Tensor]:
+    """The weight and bias of one convolution that equals this one followed by `norm`."""
+    assert norm.running_mean is not None and norm.running_var is not None
+    weight, bias = fuse_conv_bn_weights(
+        weight, None, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+    )
+    return weight.detach(), bias.detach()
+
+
+def fold_blocks(network: nn.Module) -> None:
+    """Replace each block inside `network` by its one-pass inference form."""
+    for name, child in network.named_children():
+        if isinstance(child, ConvBlock | ImageHead):
+            setattr(network, name, child.folded())
+        else:
+            fold_blocks(child)

@@ -1,0 +1,142 @@
+"""Two kinds of discriminator. Each is a set of heads that judge an image alone and with text."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.nn.utils.parametrizations import spectral_norm
+
+SLOPE = 0.2
+GRID = 4
+"""Heads reduce their input to about this many patches a side."""
+
+
+class Logits(NamedTuple):
+    unconditional: Tensor
+    conditional: Tensor
+    mismatched: Tensor | None
+    """For the same images with another class's captions."""
+
+
+class Head(nn.Module):
+    """Reads one tensor: a stage's image, or one of a backbone's feature maps."""
+
+    def forward(self, inputs: Tensor, sentence: Tensor, wrong: Tensor | None = None) -> Logits:
+        code = self.encode(inputs)
+        alone = self.judge(code)
+        mismatched = None if wrong is None else self.judge_with(code, alone, wrong)
+        return Logits(alone, self.judge_with(code, alone, sentence), mismatched)
+
+    def encode(self, inputs: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def judge(self, code: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def judge_with(self, code: Tensor, alone: Tensor, sentence: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+def _normed_conv(inputs: int, outputs: int, *, halve: bool) -> nn.Sequential:
+    kernel, stride = (4, 2) if halve else (3, 1)
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, stride, padding=1, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.LeakyReLU(SLOPE, inplace=True),
+    )
+
+
+class PaperHead(Head):
+    """The paper's discriminator for `size` px images."""
+
+    def __init__(self, size: int, width: int, code_size: int) -> None:
+        super().__init__()
+        widths = [width << level for level in range((size // GRID).bit_length() - 1)]
+        top = widths[3]
+        self.body = nn.Sequential(
+            nn.Conv2d(3, width, 4, 2, padding=1, bias=False),
+            nn.LeakyReLU(SLOPE, inplace=True),
+            *(_normed_conv(a, b, halve=True) for a, b in pairwise(widths)),
+            *(_normed_conv(a, b, halve=False) for a, b in pairwise(widths[:2:-1])),
+        )
+        self.alone = nn.Conv2d(top, 1, GRID)
+        self.joint = nn.Sequential(
+            _normed_conv(top + code_size, top, halve=False), nn.Conv2d(top, 1, GRID)
+        )
+        for weight in self.parameters():
+            if weight.dim() > 1:
+                nn.init.orthogonal_(weight)
+
+    def encode(self, inputs: Tensor) -> Tensor:
+        code: Tensor = self.body(inputs)
+        return code
+
+    def judge(self, code: Tensor) -> Tensor:
+        logits: Tensor = self.alone(code)
+        return logits.flatten(1)
+
+    def judge_with(self, code: Tensor, alone: Tensor, sentence: Tensor) -> Tensor:
+        tiled = sentence[:, :, None, None].expand(-1, -1, GRID, GRID).to(code.dtype)
+        logits: Tensor = self.joint(torch.cat([code, tiled], 1))
+        return logits.flatten(1)
+
+
+class FeatureHead(Head):
+    """A small spectral-norm head: a logit per patch, plus a projection on the sentence code.
+
+    The projection is pooled over patches, so the background need not show what the caption says.
+    With `whole_image`, one logit sees all patches in place, and can tell two heads from one.
+    """
+
+    def __init__(
+        self, channels: int, halvings: int, width: int, code_size: int, whole_image: bool = False
+    ) -> None:
+        super().__init__()
+        layers: list[nn.Module] = [] if channels == 3 else [nn.GroupNorm(8, channels)]
+        layers += [spectral_norm(nn.Conv2d(channels, width, 1)), nn.LeakyReLU(SLOPE, inplace=True)]
+        for stride in [2] * halvings or [1]:
+            layers.append(spectral_norm(nn.Conv2d(width, width, 3, stride, padding=1)))
+            layers.append(nn.LeakyReLU(SLOPE, inplace=True))
+        if whole_image:
+            layers.append(nn.AdaptiveAvgPool2d(GRID))
+            layers.append(spectral_norm(nn.Conv2d(width, 2 * width, GRID)))
+            layers.append(nn.LeakyReLU(SLOPE, inplace=True))
+            width *= 2
+        self.body = nn.Sequential(*layers)
+        self.alone = nn.Linear(width, 1)
+        self.projection = nn.Linear(code_size, width, bias=False)
+
+    def encode(self, inputs: Tensor) -> Tensor:
+        code: Tensor = self.body(inputs)
+        return code.flatten(2).mT
+
+    def judge(self, code: Tensor) -> Tensor:
+        logits: Tensor = self.alone(code)
+        return logits.flatten(1)
+
+    def judge_with(self, code: Tensor, alone: Tensor, sentence: Tensor) -> Tensor:
+        match: Tensor = (code.mean(1) * self.projection(F.normalize(sentence))).sum(1, keepdim=True)
+        return alone + match
+
+
+THUMBNAIL_SIZE = 32
+
+
+def feature_heads(channels: Sequence[int], width: int, code_size: int) -> list[FeatureHead]:
+    """One head for each tensor of `feature_head_inputs`."""
+    halvings = range(len(channels) - 1, -1, -1)
+    return [
+        FeatureHead(3, 3, width // 2, code_size),
+        *(
+            FeatureHead(count, times, width if times > 1 else 2 * width, code_size)
+            for count, times in zip(channels, halvings, strict=True)
+        ),
+        FeatureHead(channels[-2], 1, width, code_size, whole_image=True),
+    ]
+
+
+def feature_head_inputs(images: Tensor, maps: Sequence[Tensor]) -> list[Tensor]:
+    return [F.avg_pool2d(images, images.shape[-1] // THUMBNAIL_SIZE), *maps, maps[-2]]

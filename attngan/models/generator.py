@@ -1,0 +1,121 @@
+"""The attentional generator: from noise and a caption's codes to 64, 128 and 256 px images."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from attngan.models.architecture import LEVEL_INPUT_SIZES, STAGE_SIZES, Architecture
+from attngan.models.blocks import ConvBlock, ImageHead, ResidualBlock
+from attngan.models.text_encoder import TextCodes
+from dgm_core.ops import Backend, word_attention
+
+
+class Drawing(NamedTuple):
+    images: dict[int, Tensor]
+    """By size: [B, 3, size, size] in [-1, 1]."""
+    attention: dict[int, Tensor]
+    """By the size of the stage it feeds: word weights [B, L, size / 2, size / 2]."""
+    mean: Tensor
+    log_variance: Tensor
+
+
+class ConditioningAugmentation(nn.Module):
+    """Samples the condition from a Gaussian that the sentence code predicts."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.linear = nn.Linear(architecture.code_size, 4 * architecture.condition_size)
+
+    def forward(self, sentence: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        mean, log_variance = F.glu(self.linear(sentence)).float().chunk(2, 1)
+        return mean + noise * (log_variance / 2).exp(), mean, log_variance
+
+
+class Level(nn.Module):
+    """Word attention (if `code_size` is given), residual blocks, then 2× upsampling."""
+
+    def __init__(
+        self, inputs: int, outputs: int, blocks: int, code_size: int | None, backend: Backend
+    ) -> None:
+        super().__init__()
+        self.backend = backend
+        self.word_projection = nn.Linear(code_size, inputs, bias=False) if code_size else None
+        channels = 2 * inputs if code_size else inputs
+        self.residual = nn.Sequential(*(ResidualBlock(channels, backend) for _ in range(blocks)))
+        self.upsample = ConvBlock(channels, outputs, backend, gated=True, upsample=True)
+
+    def forward(
+        self, features: Tensor, text: TextCodes, keep_attention: bool
+    ) -> tuple[Tensor, Tensor | None]:
+        weights = None
+        if self.word_projection is not None:
+            inputs = features, self.word_projection(text.words).to(features.dtype), text.lengths
+            if keep_attention:
+                context, weights = word_attention(*inputs, True, backend=self.backend)
+            else:
+                context = word_attention(*inputs, backend=self.backend)
+            features = torch.cat([features, context], 1)
+        return self.upsample(self.residual(features)), weights
+
+
+class Generator(nn.Module):
+    def __init__(self, architecture: Architecture, backend: Backend = "auto") -> None:
+        super().__init__()
+        self.architecture = architecture
+        widths = architecture.widths
+        self.conditioning = ConditioningAugmentation(architecture)
+        seed_values = 2 * widths[0] * LEVEL_INPUT_SIZES[0] ** 2
+        self.stem = nn.Sequential(
+            nn.Linear(architecture.condition_size + architecture.noise_size, seed_values, False),
+            nn.BatchNorm1d(seed_values),
+            nn.GLU(),
+        )
+        self.levels = nn.ModuleList()
+        self.heads = nn.ModuleDict()
+        for index, size in enumerate(LEVEL_INPUT_SIZES):
+            code_size = architecture.code_size if size >= architecture.attention_from else None
+            blocks = architecture.residual_blocks[index]
+            self.levels.append(Level(widths[index], widths[index + 1], blocks, code_size, backend))
+            if 2 * size in architecture.stage_sizes:
+                self.heads[str(2 * size)] = ImageHead(widths[index + 1], backend)
+
+    def initialise(self) -> None:
+        """Orthogonal weights to train from. Additive stages start by adding nothing."""
+        for name, weight in self.named_parameters():
+            later_head = name.startswith("heads.") and f".{STAGE_SIZES[0]}." not in name
+            if weight.dim() > 1 and not (later_head and self.architecture.additive_stages):
+                nn.init.orthogonal_(weight)
+
+    def forward(
+        self,
+        text: TextCodes,
+        noise: Tensor,
+        condition_noise: Tensor,
+        sizes: Collection[int] = STAGE_SIZES,
+        keep_attention: bool = False,
+    ) -> Drawing:
+        """Draw the stages in `sizes`, skipping any work that they do not need."""
+        additive = self.architecture.additive_stages
+        condition, mean, log_variance = self.conditioning(text.sentence, condition_noise)
+        features = self.stem(torch.cat([condition, noise], 1))
+        features = features.unflatten(1, (-1, LEVEL_INPUT_SIZES[0], LEVEL_INPUT_SIZES[0]))
+        features = features.contiguous(memory_format=torch.channels_last)
+        images, attention, canvas = {}, {}, None
+        for level in self.levels:
+            features, weights = level(features, text, keep_attention)
+            size = features.shape[-1]
+            if weights is not None:
+                attention[size] = weights
+            if str(size) in self.heads and (size in sizes or additive):
+                drawn = self.heads[str(size)](features).float()
+                if additive and canvas is not None:
+                    drawn = drawn + F.interpolate(canvas, scale_factor=2, mode="bilinear")
+                canvas = drawn
+                if size in sizes:
+                    images[size] = canvas.tanh()
+            if size == max(sizes):
+                break
+        return Drawing(images, attention, mean, log_variance)

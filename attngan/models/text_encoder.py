@@ -1,0 +1,42 @@
+"""The bi-LSTM that gives a code to each word and to the sentence."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from attngan.models.architecture import Architecture
+
+
+class TextCodes(NamedTuple):
+    words: Tensor
+    """[B, L, D], zero past each caption's length."""
+    sentence: Tensor
+    """[B, D]"""
+    lengths: Tensor
+    """[B]"""
+
+
+class TextEncoder(nn.Module):
+    def __init__(self, architecture: Architecture, vocabulary_size: int) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(vocabulary_size, architecture.embedding_size)
+        nn.init.uniform_(self.embedding.weight, -0.1, 0.1)
+        self.dropout = nn.Dropout(0.0)  # DAMSM training sets the rate
+        self.lstm = nn.LSTM(
+            architecture.embedding_size,
+            architecture.code_size // 2,
+            batch_first=True,
+            bidirectional=True,
+        )
+
+    def forward(self, tokens: Tensor, lengths: Tensor) -> TextCodes:
+        """`tokens` [B, L] and `lengths` [B] are on the CPU; the codes are on the model's device."""
+        device = self.embedding.weight.device
+        embedded = self.dropout(self.embedding(tokens.to(device, non_blocking=True)))
+        packed = pack_padded_sequence(embedded, lengths, batch_first=True, enforce_sorted=False)
+        states, (final, _) = self.lstm(packed)
+        words, _ = pad_packed_sequence(states, batch_first=True)
+        sentence = torch.cat([final[0], final[1]], 1)
+        return TextCodes(words, sentence, lengths.to(device, non_blocking=True))

@@ -1,0 +1,184 @@
+"""Generating images from captions."""
+
+import secrets
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from attngan.limits import MAX_IMAGES, MAX_SEED
+from attngan.models.architecture import STAGE_SIZES
+from attngan.models.blocks import fold_blocks
+from attngan.models.model import BUNDLED_MODEL, Model, load_model
+from attngan.pictures import to_pictures
+from attngan.text.encoding import Caption, pad_captions, read_caption
+from dgm_core.devices import Precision, has_fast_bf16, resolve_device
+from dgm_core.errors import InputError
+from dgm_core.files import sha256_of
+from dgm_core.ops import Backend
+from dgm_core.ops.kernels import UNAVAILABLE
+
+CPU_BATCH_SIZE, GPU_BATCH_SIZE = 4, 64
+
+
+@dataclass(frozen=True)
+class Sample:
+    caption: Caption
+    seed: int
+    """This caption with this seed, alone, gives this image again."""
+    stages: dict[int, Image.Image]
+    """By size. The 64 and 128 px ones are there if asked for."""
+    attention: dict[int, Tensor]
+    """If asked for: by stage size, each word's weight at each pixel [words, size / 2, size / 2]."""
+
+    @property
+    def image(self) -> Image.Image:
+        return self.stages[STAGE_SIZES[-1]]
+
+
+@dataclass(frozen=True)
+class Result:
+    samples: list[Sample]
+    seed: int
+
+    @property
+    def images(self) -> list[Image.Image]:
+        """Caption by caption."""
+        return [sample.image for sample in self.samples]
+
+    @property
+    def notes(self) -> list[str]:
+        """Each word that was changed or dropped, and each truncation."""
+        return list(dict.fromkeys(note for sample in self.samples for note in sample.caption.notes))
+
+
+class TextToImage:
+    def __init__(self, model: Model, name: str, device: torch.device, bf16: bool = False) -> None:
+        """Takes over `model`, whose generator is folded for inference. See `load`."""
+        self.model, self.name, self.device, self.bf16 = model, name, device, bf16
+        model.networks().requires_grad_(False).eval()
+        fold_blocks(model.generator)
+        model.networks().to(device)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | PathLike[str] | None = None,
+        device: str | torch.device = "cpu",
+        backend: Backend = "auto",
+        precision: Precision = "auto",
+    ) -> "TextToImage":
+        """Load a model file, or with no `path` the bundled bird model."""
+        file = BUNDLED_MODEL if path is None else Path(path)
+        target = resolve_device(device)
+        bf16 = _uses_bf16(precision, target, backend)
+        model = load_model(file, backend)
+        return cls(model, f"{file.name} sha256:{sha256_of(file)[:16]}", target, bf16)
+
+    def read(self, text: str) -> Caption:
+        """The caption as this model reads it. Raises InputError if it knows none of the words."""
+        return read_caption(text, self.model.vocabulary, self.model.architecture.max_words)
+
+    def generate(
+        self,
+        captions: str | Iterable[str],
+        count: int = 1,
+        seed: int | None = None,
+        *,
+        truncation: float = 1.0,
+        stages: bool = False,
+        attention: bool = False,
+    ) -> Result:
+        """`count` images of each caption. Image k of the call uses `seed` + k."""
+        texts = [captions] if isinstance(captions, str) else captions
+        seed = random_seed() if seed is None else seed
+        samples = self.stream(
+            [self.read(text) for text in texts],
+            count,
+            seed,
+            truncation=truncation,
+            stages=stages,
+            attention=attention,
+        )
+        return Result(list(samples), seed)
+
+    def stream(
+        self,
+        captions: list[Caption],
+        count: int,
+        seed: int,
+        *,
+        truncation: float = 1.0,
+        stages: bool = False,
+        attention: bool = False,
+    ) -> Iterator[Sample]:
+        """As `generate`, for captions from `read`, but holding only one batch at a time."""
+        if not captions:
+            raise InputError("give at least one caption")
+        if not 1 <= count <= MAX_IMAGES // len(captions):
+            raise InputError(
+                f"one call makes 1 to {MAX_IMAGES:,} images, not {count * len(captions):,}"
+            )
+        if not 0 <= seed <= MAX_SEED:
+            raise InputError(f"the seed must be between 0 and {MAX_SEED}, not {seed}")
+        if not 0 <= truncation <= 2:
+            raise InputError(f"the truncation must be between 0 and 2, not {truncation}")
+        jobs = enumerate((caption for caption in captions for _ in range(count)), seed)
+        size = CPU_BATCH_SIZE if self.device.type == "cpu" else GPU_BATCH_SIZE
+        return (
+            sample
+            for batch in iter(lambda: list(islice(jobs, size)), [])
+            for sample in self._draw(batch, truncation, stages or attention, attention)
+        )
+
+    @torch.inference_mode()
+    def _draw(
+        self, jobs: list[tuple[int, Caption]], truncation: float, stages: bool, attention: bool
+    ) -> list[Sample]:
+        model, architecture = self.model, self.model.architecture
+        ids = [[model.vocabulary.ids[word] for word in caption.words] for _, caption in jobs]
+        text = model.text_encoder(*pad_captions(ids))
+        sizes = (architecture.noise_size, architecture.condition_size)
+        noise = torch.stack([_noise(seed, sum(sizes)) for seed, _ in jobs]) * truncation
+        with torch.autocast(self.device.type, torch.bfloat16, self.bf16):
+            drawing = model.generator(
+                text,
+                *noise.to(self.device).split(sizes, 1),
+                STAGE_SIZES if stages else STAGE_SIZES[-1:],
+                attention,
+            )
+        pictures = {size: to_pictures(images) for size, images in drawing.images.items()}
+        weights = {size: maps.float().cpu() for size, maps in drawing.attention.items()}
+        return [
+            Sample(
+                caption,
+                seed,
+                {size: batch[row] for size, batch in pictures.items()},
+                {size: maps[row, : len(caption.words)] for size, maps in weights.items()},
+            )
+            for row, (seed, caption) in enumerate(jobs)
+        ]
+
+
+def random_seed() -> int:
+    return secrets.randbelow(10**9)
+
+
+def _noise(seed: int, size: int) -> Tensor:
+    """Drawn on the CPU, so that devices agree."""
+    return torch.randn(size, generator=torch.Generator().manual_seed(seed), dtype=torch.float32)
+
+
+def _uses_bf16(precision: Precision, device: torch.device, backend: Backend) -> bool:
+    if precision not in ("auto", "fp32", "bf16"):
+        raise InputError(f"precision must be auto, fp32 or bf16, not {precision!r}")
+    if precision != "auto":
+        return precision == "bf16"
+    # The fused float32 convolution does at most a quarter of the multiplications of bfloat16's.
+    fused_on_cpu = device.type == "cpu" and backend != "torch" and not UNAVAILABLE["cpu"]
+    return has_fast_bf16(device) and not fused_on_cpu

@@ -1,0 +1,1 @@
+"""Training: DAMSM first, then the GAN."""

@@ -1,0 +1,31 @@
+"""What DAMSM training and GAN training both work with."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from attngan.data.batches import TrainingData
+from attngan.models.backbones import Backbone
+from attngan.models.image_encoder import ImageProjections
+from attngan.models.model import Model
+from dgm_core.devices import has_fast_bf16
+
+
+@dataclass(frozen=True)
+class Context:
+    model: Model
+    backbone: Backbone
+    data: TrainingData
+    device: torch.device
+    folder: Path
+
+    @property
+    def projections(self) -> ImageProjections:
+        assert self.model.image_projections is not None
+        return self.model.image_projections
+
+    def autocast(self) -> torch.autocast:
+        """bfloat16 on GPUs that have it. On the CPU, the fused convolution runs in float32."""
+        enabled = self.device.type == "cuda" and has_fast_bf16(self.device)
+        return torch.autocast(self.device.type, torch.bfloat16, enabled)

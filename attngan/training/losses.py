@@ -1,0 +1,49 @@
+"""AttnGAN's objectives (Xu et al., 2018, equations 3 to 14)."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from attngan.models.discriminators import Logits
+from attngan.models.image_encoder import ImageCodes
+from attngan.models.text_encoder import TextCodes
+from dgm_core.ops import damsm_scores
+
+GAMMA3 = 10.0
+
+
+def word_losses(image: ImageCodes, text: TextCodes, labels: Tensor) -> Tensor:
+    return _matching_losses(damsm_scores(image.regions, text.words, text.lengths), labels)
+
+
+def sentence_losses(image: ImageCodes, text: TextCodes, labels: Tensor) -> Tensor:
+    return _matching_losses(F.normalize(image.image) @ F.normalize(text.sentence).T, labels)
+
+
+def _matching_losses(scores: Tensor, labels: Tensor) -> Tensor:
+    """−log P(caption | image) and −log P(image | caption). Classmates are not negatives."""
+    own = torch.arange(len(labels), device=scores.device)
+    classmates = (labels[:, None] == labels) & (own[:, None] != own)
+    logits = (GAMMA3 * scores.float()).masked_fill(classmates, -torch.inf)
+    return torch.stack([F.cross_entropy(logits, own), F.cross_entropy(logits.T, own)])
+
+
+def kl_loss(mean: Tensor, log_variance: Tensor) -> Tensor:
+    """KL(N(mean, variance) ‖ N(0, I)), averaged over dimensions."""
+    return (mean.square() + log_variance.exp() - 1 - log_variance).mean() / 2
+
+
+def discriminator_loss(real: Logits, fake: Logits, hinge: bool) -> Tensor:
+    def cost(margin: Tensor) -> Tensor:
+        return (F.relu(1 - margin) if hinge else F.softplus(-margin)).float().mean()
+
+    assert real.mismatched is not None
+    accepted = cost(real.unconditional) + cost(real.conditional)
+    rejected = cost(-fake.unconditional) + cost(-fake.conditional) + cost(-real.mismatched)
+    return accepted / 2 + rejected / 3
+
+
+def generator_loss(fake: Logits, hinge: bool) -> Tensor:
+    if hinge:
+        return -(fake.unconditional + fake.conditional).float().mean() / 2
+    return (F.softplus(-fake.unconditional) + F.softplus(-fake.conditional)).float().mean()

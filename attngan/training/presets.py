@@ -1,0 +1,123 @@
+"""Named training recipes."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from attngan.models.architecture import Architecture
+
+
+@dataclass(frozen=True)
+class DamsmSettings:
+    steps: int = 110_000
+    budget_share: float = 0.08
+    """The most of a run's minutes that DAMSM may take."""
+    batch_size: int = 48
+    learning_rate: float = 2e-3
+    dropout: float = 0.5
+    image_size: int = 256
+    cache_features: bool = False
+    """Pass each photo's central crop through the backbone once, not a random crop every time."""
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A stretch of GAN training at one output size."""
+
+    start: float
+    """As a share of the budget."""
+    size: int
+    batch_size: int
+    view_size: int = 256
+    """The size at which the backbone sees images: smaller ones are enlarged, larger cropped."""
+
+
+@dataclass(frozen=True)
+class GanSettings:
+    steps: int = 265_000
+    phases: tuple[Phase, ...] = (Phase(0.0, 256, 20),)
+    discriminator: Literal["paper", "features"] = "paper"
+    """"paper": one per stage, on pixels, with cross-entropy.
+    "features": heads on the backbone's view of the augmented last stage, with the hinge loss."""
+    discriminator_width: int = 64
+    generator_learning_rate: float = 2e-4
+    discriminator_learning_rate: float = 2e-4
+    betas: tuple[float, float] = (0.5, 0.999)
+    damsm_weight: float = 5.0
+    average_half_life: float = 700
+    """In steps."""
+    warm_up_steps: int = 100
+    """With a generator that is already trained, new discriminators train alone for this long."""
+
+
+@dataclass(frozen=True)
+class Preset:
+    architecture: Architecture = field(default_factory=Architecture)
+    damsm: DamsmSettings = field(default_factory=DamsmSettings)
+    gan: GanSettings = field(default_factory=GanSettings)
+    min_word_count: int = 1
+    fragment_share: float = 0.0
+    """How often a caption is cut to a few words, so that short captions work too."""
+
+
+PAPER = Preset()
+
+PAPER_COCO = Preset(
+    Architecture(
+        max_words=12, widths=(768, 384, 192, 96, 48, 48, 48), residual_blocks=(0, 0, 0, 0, 3, 3)
+    ),
+    gan=GanSettings(
+        steps=710_000, phases=(Phase(0.0, 256, 14),), discriminator_width=96, damsm_weight=50.0
+    ),
+)
+
+CPU = Preset(
+    Architecture(
+        embedding_size=128,
+        code_size=128,
+        max_words=32,
+        widths=(256, 192, 128, 48, 32, 24, 16),
+        residual_blocks=(0, 1, 1, 1, 0, 0),
+        attention_from=32,
+        additive_stages=True,
+        backbone="resnet18",
+    ),
+    DamsmSettings(steps=2500, dropout=0.2, image_size=128, cache_features=True),
+    GanSettings(
+        steps=16_000,
+        phases=(Phase(0.0, 64, 12, 128), Phase(0.2, 128, 12, 128), Phase(0.6, 256, 8, 224)),
+        discriminator="features",
+        generator_learning_rate=5e-4,
+        discriminator_learning_rate=1e-3,
+        betas=(0.0, 0.99),
+        damsm_weight=0.2,
+        average_half_life=300,
+    ),
+    min_word_count=4,
+    fragment_share=0.2,
+)
+
+TINY = Preset(
+    replace(
+        CPU.architecture,
+        embedding_size=32,
+        code_size=32,
+        noise_size=16,
+        condition_size=16,
+        widths=(32, 32, 16, 16, 8, 8, 8),
+        residual_blocks=(0, 0, 0, 0, 0, 0),
+        backbone="random",
+    ),
+    replace(CPU.damsm, steps=150, budget_share=0.2, batch_size=16, image_size=64, dropout=0.0),
+    replace(
+        CPU.gan,
+        steps=400,
+        phases=(Phase(0.0, 64, 8, 64), Phase(0.9, 128, 8, 64), Phase(0.95, 256, 4, 64)),
+        discriminator_width=16,
+        generator_learning_rate=2e-3,
+        discriminator_learning_rate=2e-3,
+        damsm_weight=0.5,
+        warm_up_steps=10,
+    ),
+)
+
+PRESETS = {"cpu": CPU, "paper": PAPER, "paper-coco": PAPER_COCO, "tiny": TINY}

@@ -1,0 +1,3 @@
+#define DGM_ISA portable
+#define DGM_LANES 4
+#include "common/isa_kernels.h"

@@ -1,0 +1,71 @@
+// What the operators' entry points share. Only LibTorch's stable ABI is used, so one build
+// loads on every torch from 2.11.
+#pragma once
+
+#include <torch/csrc/stable/library.h>
+#include <torch/csrc/stable/ops.h>
+#include <torch/csrc/stable/tensor.h>
+
+#include <array>
+
+#include "common/numbers.h"
+
+#define DGM_CHECK STD_TORCH_CHECK
+
+namespace dgm {
+
+using torch::headeronly::ScalarType;
+using torch::stable::Tensor;
+
+inline Dtype dtype_of(const Tensor& tensor) {
+  const ScalarType type = tensor.scalar_type();
+  if (type == ScalarType::BFloat16) return Dtype::bfloat16;
+  if (type == ScalarType::Half) return Dtype::float16;
+  DGM_CHECK(type == ScalarType::Float, "the fused kernels take float32, bfloat16 or float16");
+  return Dtype::float32;
+}
+
+template <size_t N>
+bool has_shape(const Tensor& tensor, const int64_t (&shape)[N]) {
+  return tensor.sizes().equals({shape, N});
+}
+
+inline bool on_same_device(const Tensor& a, const Tensor& b) { return a.device() == b.device(); }
+
+// An uninitialised [B, C, H, W] tensor with the dtype and device of `like`.
+inline Tensor new_images(const Tensor& like, std::array<int64_t, 4> shape, bool channels_last) {
+  const auto [batch, channels, height, width] = shape;
+  if (!channels_last) return torch::stable::new_empty(like, {batch, channels, height, width});
+  const Tensor rows = torch::stable::new_empty(like, {batch, height, width, channels});
+  return torch::stable::transpose(torch::stable::transpose(rows, 1, 3), 2, 3);
+}
+
+inline float* cpu_floats(const Tensor& tensor) {
+  DGM_CHECK(tensor.is_cpu() && tensor.scalar_type() == ScalarType::Float,
+            "this fused kernel takes float32 tensors on the CPU");
+  return static_cast<float*>(tensor.data_ptr());
+}
+
+// [B, C, H, W] as a contiguous [B, H, W, C]: a copy only if it is not channels-last.
+inline Tensor pixel_rows(const Tensor& images) {
+  DGM_CHECK(images.dim() == 4 && images.size(1) > 0, "images must be [B, C, H, W]");
+  return torch::stable::contiguous(
+      torch::stable::transpose(torch::stable::transpose(images, 2, 3), 1, 3));
+}
+
+inline int64_t thread_count() { return torch::stable::get_num_threads(); }
+
+// Calls work(items, scratch) on torch's threads. Each call has its own aligned floats.
+template <typename Work>
+void parallel_with_scratch(const Tensor& like, int64_t items, int64_t floats, const Work& work) {
+  const int64_t workers = smaller(thread_count(), items), stride = round_up(floats, 16);
+  const Tensor scratch = torch::stable::new_empty(like, {workers, stride}, ScalarType::Float);
+  float* memory = static_cast<float*>(scratch.data_ptr());
+  torch::stable::parallel_for(0, workers, 1, [&](int64_t begin, int64_t end) {
+    for (int64_t worker = begin; worker < end; ++worker) {
+      work(share_of(items, worker, workers), memory + worker * stride);
+    }
+  });
+}
+
+}  // namespace dgm

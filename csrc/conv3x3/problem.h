@@ -1,0 +1,76 @@
+// A 3×3, stride 1, zero-padded convolution of channels-last float32 images, by Winograd's
+// F(4×4, 3×3): 36 products for each 4×4 output tile, where the direct method needs 144.
+#pragma once
+
+#include "common/isa.h"
+#include "common/numbers.h"
+
+namespace dgm::conv {
+
+// With resampling one interpolation point of six drops out, which leaves 25 products.
+enum class Resample { none, upsample_input, sum_pool_output };
+enum class Activation { none, relu, glu };
+
+constexpr int64_t kPanel = 16, kGroup = 2 * kPanel;
+
+// A transformed filter is [groups, points, 2 panels, inputs, kPanel]. A group holds 32 adjacent
+// output channels or, when gated, 16 values and their 16 gates.
+struct FilterShape {
+  int64_t inputs, outputs, points;
+  bool gated;
+
+  constexpr int64_t results() const { return gated ? outputs / 2 : outputs; }
+  constexpr int64_t groups() const { return ceil_div(results(), gated ? kPanel : kGroup); }
+  constexpr int64_t point_size() const { return inputs * kGroup; }
+  constexpr int64_t group_size() const { return points * point_size(); }
+
+  constexpr Range channels(int64_t group, int64_t panel) const {
+    const int64_t first = gated ? group * kPanel : group * kGroup + panel * kPanel;
+    const int64_t offset = gated ? panel * results() : 0;
+    return {offset + first, offset + smaller(first + kPanel, results())};
+  }
+};
+
+constexpr int64_t point_count(Resample resample) { return resample == Resample::none ? 36 : 25; }
+
+// Weights [outputs, inputs, 3, 3], with taps a stride of ±1 apart.
+struct Weights {
+  float* data;
+  int64_t output_stride, input_stride, tap_stride;
+};
+
+struct Images {
+  float* data;
+  int64_t batch, height, width, channels;
+};
+
+struct Problem {
+  Images input, output;  // for the filter's gradient, `output` holds the output's gradient
+  FilterShape shape;
+  float* filter;  // for the filter's gradient, one for each slice
+  const float* bias = nullptr;
+  const float* skip = nullptr;  // added before a ReLU, or after a gate
+  Resample resample;
+  Activation activation = Activation::none;
+
+  // Work item i takes tile slice i % slices and channel split i / slices.
+  int64_t tiles_down, tiles_across, block_tiles, slices, splits;
+
+  constexpr int64_t tiles() const { return input.batch * tiles_down * tiles_across; }
+  // Padded, so that the points of one tile do not share a cache set.
+  constexpr int64_t padded_inputs() const { return round_up(shape.inputs, kPanel); }
+  constexpr int64_t input_point_stride() const { return block_tiles * padded_inputs() + kPanel; }
+  constexpr int64_t output_point_stride() const { return block_tiles * kGroup + kPanel; }
+  constexpr int64_t scratch_size() const {
+    return shape.points * (input_point_stride() + output_point_stride());
+  }
+};
+
+}  // namespace dgm::conv
+
+namespace dgm {
+DGM_DECLARE_CPU_KERNEL(void convolve(const conv::Problem&, Range items, float* scratch))
+DGM_DECLARE_CPU_KERNEL(void correlate(const conv::Problem&, Range items, float* scratch))
+DGM_DECLARE_CPU_KERNEL(void pack_filter(conv::Weights, conv::FilterShape, float*, Range groups))
+DGM_DECLARE_CPU_KERNEL(void unpack_gradient(const conv::Problem&, conv::Weights, Range groups))
+}  // namespace dgm

@@ -1,0 +1,1 @@
+"""Scripts that fetch or draw datasets."""

@@ -1,0 +1,1 @@
+"""Fused operators and the training loop that generative methods share."""

@@ -1,0 +1,17 @@
+"""Fused operators, each with a plain-torch reference that is also its fallback."""
+
+from dgm_core.ops.conv3x3 import FrozenConv3x3, conv3x3
+from dgm_core.ops.damsm_scores import damsm_scores
+from dgm_core.ops.gated_norm import GatedBatchNorm
+from dgm_core.ops.kernels import Backend, kernel_report
+from dgm_core.ops.word_attention import word_attention
+
+__all__ = [
+    "Backend",
+    "FrozenConv3x3",
+    "GatedBatchNorm",
+    "conv3x3",
+    "damsm_scores",
+    "kernel_report",
+    "word_attention",
+]

@@ -1,0 +1,138 @@
+"""3×3 convolution with its upsampling and activation fused. The kernel is float32, CPU only."""
+
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from dgm_core.ops.autograd import differentiable_gradients
+from dgm_core.ops.gated_norm import glu
+from dgm_core.ops.kernels import Backend, use_cpu_only_kernel
+
+Activation = Literal["none", "relu", "glu"]
+
+_PLAIN, _UPSAMPLE_INPUT, _SUM_POOL_OUTPUT = range(3)
+_ACTIVATION_CODES = {"none": 0, "relu": 1, "glu": 2}
+
+
+def conv3x3(
+    images: Tensor, weight: Tensor, *, upsample: bool = False, backend: Backend = "auto"
+) -> Tensor:
+    """Zero-padded convolution of `images` [B, C, H, W], optionally after 2× nearest upsampling."""
+    if use_cpu_only_kernel("conv3x3", backend, images):
+        out: Tensor = _Trainable.apply(images, weight, upsample)  # type: ignore[no-untyped-call]
+        return out
+    return reference(images, weight, upsample=upsample)
+
+
+def reference(
+    images: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    skip: Tensor | None = None,
+    activation: Activation = "none",
+    upsample: bool = False,
+) -> Tensor:
+    if upsample:
+        images = F.interpolate(images, scale_factor=2.0)
+    out = F.conv2d(images, weight, bias, padding=1)
+    if activation == "glu":
+        out = glu(out)
+    if skip is not None:
+        out = out + skip
+    return out.relu() if activation == "relu" else out
+
+
+class FrozenConv3x3(nn.Module):
+    """`reference` with fixed weights, in one pass. Gradients reach its input and its skip."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(
+        self,
+        weight: Tensor,
+        bias: Tensor,
+        activation: Activation = "none",
+        upsample: bool = False,
+        backend: Backend = "auto",
+    ) -> None:
+        super().__init__()
+        self.activation, self.upsample, self.backend = activation, upsample, backend
+        self.register_buffer("weight", weight.detach(), persistent=False)
+        self.register_buffer("bias", bias.detach(), persistent=False)
+        self._filters: dict[bool, Tensor] = {}
+
+    def forward(self, images: Tensor, skip: Tensor | None = None) -> Tensor:
+        tracked = images.requires_grad or (skip is not None and skip.requires_grad)
+        gated_gradient = self.activation == "glu" and tracked and torch.is_grad_enabled()
+        obstacle = "its gate has no gradient" if gated_gradient else None
+        if use_cpu_only_kernel("conv3x3", self.backend, images, obstacle):
+            out: Tensor = _Frozen.apply(images, skip, self)  # type: ignore[no-untyped-call]
+            return out
+        return reference(images, self.weight, self.bias, skip, self.activation, self.upsample)
+
+    def filter(self, transposed: bool) -> Tensor:
+        """The weight in the kernel's form, made once."""
+        if transposed not in self._filters:
+            self._filters[transposed] = torch.ops.dgm_core.conv3x3_filter(
+                self.weight, self.upsample, self.activation == "glu", transposed
+            )
+        return self._filters[transposed]
+
+
+def _input_gradient(gradient: Tensor, transposed: Tensor, weight: Tensor, upsample: bool) -> Any:
+    resample = _SUM_POOL_OUTPUT if upsample else _PLAIN
+    return torch.ops.dgm_core.conv3x3(
+        gradient, transposed, None, None, weight.shape[1], resample, 0
+    )
+
+
+class _Trainable(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, images: Tensor, weight: Tensor, upsample: bool) -> Any:
+        ctx.save_for_backward(images, weight)
+        ctx.upsample = upsample
+        resample = _UPSAMPLE_INPUT if upsample else _PLAIN
+        packed = torch.ops.dgm_core.conv3x3_filter(weight, resample, False, False)
+        return torch.ops.dgm_core.conv3x3(images, packed, None, None, len(weight), resample, 0)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> Any:
+        images, weight = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            found = differentiable_gradients(
+                lambda x, w: [reference(x, w, upsample=ctx.upsample)], (images, weight), gradients
+            )
+            return *found, None
+        of_images = of_weight = None
+        if ctx.needs_input_grad[0]:
+            packed = torch.ops.dgm_core.conv3x3_filter(weight, ctx.upsample, False, True)
+            of_images = _input_gradient(gradients[0], packed, weight, ctx.upsample)
+        if ctx.needs_input_grad[1]:
+            of_weight = torch.ops.dgm_core.conv3x3_weight_gradient(images, *gradients, ctx.upsample)
+        return of_images, of_weight, None
+
+
+class _Frozen(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, images: Tensor, skip: Tensor | None, layer: FrozenConv3x3) -> Any:
+        resample = _UPSAMPLE_INPUT if layer.upsample else _PLAIN
+        activation = _ACTIVATION_CODES[layer.activation]
+        out = torch.ops.dgm_core.conv3x3(
+            images, layer.filter(False), layer.bias, skip, len(layer.weight), resample, activation
+        )
+        ctx.save_for_backward(out)
+        ctx.layer = layer
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> Any:
+        if torch.is_grad_enabled():
+            raise RuntimeError('FrozenConv3x3 has second derivatives only with backend="torch"')
+        layer, (gradient,) = ctx.layer, gradients
+        if layer.activation == "relu":
+            gradient = torch.ops.aten.threshold_backward(gradient, *ctx.saved_tensors, 0)
+        of_images = _input_gradient(gradient, layer.filter(True), layer.weight, layer.upsample)
+        return of_images, gradient if ctx.needs_input_grad[1] else None, None

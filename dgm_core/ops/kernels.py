@@ -1,0 +1,78 @@
+"""Loading the compiled kernels, and deciding when to use them."""
+
+import json
+from pathlib import Path
+from typing import Literal, get_args
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from dgm_core.errors import InputError
+
+Backend = Literal["auto", "fused", "torch"]
+
+ISA_NAMES = ("portable", "AVX2", "AVX-512")
+_FOLDER = Path(__file__).parent
+
+
+def _load(kind: str) -> str | None:
+    """Load the "cpu" or "cuda" library. Returns why that was not possible, or None."""
+    libraries = sorted(_FOLDER.glob(f"_{kind}_kernels.*"))
+    if not libraries:
+        report = _FOLDER / "build_report.json"
+        reasons = json.loads(report.read_bytes()) if report.exists() else {}
+        return str(reasons.get(kind, "the kernels were not built: install the package with pip"))
+    try:
+        torch.ops.load_library(str(libraries[0]))  # type: ignore[no-untyped-call]
+    except OSError as error:
+        return f"the kernels do not load with this torch ({error.__cause__ or error})"
+    return None
+
+
+UNAVAILABLE: dict[str, str | None] = {"cpu": _load("cpu")}
+UNAVAILABLE["cuda"] = UNAVAILABLE["cpu"] or _load("cuda")  # the CPU library holds the schemas
+HAVE_SCHEMAS = UNAVAILABLE["cpu"] is None
+
+
+def kernel_report() -> dict[str, str]:
+    """For the CPU and for CUDA, which kernels run and why."""
+    report = {kind: f"torch fallback, because {why}" for kind, why in UNAVAILABLE.items() if why}
+    if HAVE_SCHEMAS:
+        report["cpu"] = f"fused C++ ({ISA_NAMES[torch.ops.dgm_core.cpu_isa()]})"
+    if "cuda" not in report:
+        report["cuda"] = "fused CUDA" + (
+            "" if torch.cuda.is_available() else ", but no GPU is visible"
+        )
+    return dict(sorted(report.items()))
+
+
+def use_fused(operator: str, backend: Backend, tensor: Tensor, obstacle: str | None = None) -> bool:
+    """Whether to run the compiled kernel. `obstacle` is the operator's own reason why it cannot."""
+    if backend not in get_args(Backend):
+        raise InputError(f"backend must be auto, fused or torch, not {backend!r}")
+    if backend == "torch":
+        return False
+    obstacle = obstacle or _common_obstacle(tensor)
+    if obstacle and backend == "fused":
+        raise InputError(f"the fused {operator} cannot run: {obstacle}")
+    return not obstacle
+
+
+def use_cpu_only_kernel(
+    operator: str, backend: Backend, tensor: Tensor, obstacle: str | None = None
+) -> bool:
+    """`use_fused` for eager float32 CPU kernels. Elsewhere, any backend means torch's operators."""
+    if not tensor.is_cpu or tensor.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):
+        return False
+    return not torch.compiler.is_compiling() and use_fused(operator, backend, tensor, obstacle)
+
+
+def _common_obstacle(tensor: Tensor) -> str | None:
+    if tensor.dtype not in (torch.float32, torch.bfloat16, torch.float16):
+        return f"it has no {tensor.dtype} kernel"
+    if torch.compiler.is_exporting() or torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+        return "an exported graph must hold standard operators"
+    if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
+        return "it supports neither torch.func transforms nor forward-mode differentiation"
+    return UNAVAILABLE.get(tensor.device.type, f"it has no {tensor.device.type} kernel")

@@ -1,0 +1,39 @@
+"""An exponential moving average of a network's weights."""
+
+import copy
+from collections.abc import Iterable
+from typing import Any, Generic, TypeVar
+
+import torch
+from torch import nn
+
+Network = TypeVar("Network", bound=nn.Module)
+
+WARM_UP_SHARE = 0.05
+"""The half-life never exceeds this share of the steps so far, so random first weights fade."""
+
+
+class WeightAverage(nn.Module, Generic[Network]):
+    def __init__(self, live: Network, half_life_steps: float) -> None:
+        super().__init__()
+        self.network: Network = copy.deepcopy(live).requires_grad_(False).eval()
+        self.half_life_steps = half_life_steps
+
+    @torch.no_grad()
+    def update(self, live: Network, step: int) -> None:
+        half_life = min(self.half_life_steps, WARM_UP_SHARE * (step + 1))
+        torch._foreach_lerp_(
+            list(self.network.parameters()), list(live.parameters()), 1 - 0.5 ** (1 / half_life)
+        )
+
+    @torch.no_grad()
+    def calibrated(self, inputs: Iterable[tuple[Any, ...]]) -> Network:
+        """The averaged network, with batch-norm statistics measured on its own activations."""
+        for module in self.network.modules():
+            if isinstance(module, nn.modules.batchnorm._BatchNorm):
+                module.reset_running_stats()
+                module.momentum = None
+        self.network.train()
+        for arguments in inputs:
+            self.network(*arguments)
+        return self.network.eval()

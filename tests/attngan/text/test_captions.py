@@ -1,0 +1,118 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from attngan.text.caption_file import read_caption_file
+from attngan.text.encoding import read_caption
+from attngan.text.spelling import known_form
+from attngan.text.tokenizer import tokenize, tokenize_as_authors
+from attngan.text.vocabulary import PADDING, Vocabulary
+from dgm_core.errors import InputError
+from tests.support import python
+
+WORDS = "a bird red yellow wings belly beak feathers broad orange patch black plain brown white"
+VOCABULARY = Vocabulary([PADDING, *WORDS.split()])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A RED Bird!",
+        "a, red... bird",
+        "ａ ｒｅｄ\u00a0ｂｉｒｄ",
+        "“a” red_bird",
+        "a\ufffdred\tbird",
+        "a r\u00aded bird",
+    ],
+)
+def test_case_punctuation_and_compatibility_forms_do_not_matter(text):
+    assert tokenize(text) == ["a", "red", "bird"]
+
+
+@given(st.text())
+def test_tokenising_twice_changes_nothing(text):
+    assert tokenize(" ".join(tokenize(text))) == tokenize(text)
+
+
+def test_the_authors_tokeniser():
+    assert tokenize_as_authors("Café red_bird, 鳥") == ["caf", "red_bird"]
+
+
+def test_all_of_nltk_can_still_be_imported_afterwards():
+    code = (
+        "import sys; from attngan.text.tokenizer import tokenize;"
+        "assert 'scipy' not in sys.modules;"
+        "import nltk; print(nltk.tokenize.wordpunct_tokenize('a b'), tokenize('a b'))"
+    )
+    assert python("-c", code).stdout == "['a', 'b'] ['a', 'b']\n"
+
+
+def test_the_vocabulary_is_ordered_by_frequency():
+    assert Vocabulary.count([["b", "a", "c"], ["a", "b", "a"]], 2).words == (PADDING, "a", "b")
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        "birds:bird",
+        "wing:wings",
+        "bellies:belly",
+        "patches:patch",
+        "yelow:yellow",
+        "brid:bird",
+        "blackk:black",
+        "orang:orange",
+        "feathars:feathers",
+        "whte:white",
+    ],
+)
+def test_plurals_and_obvious_typos_are_matched(pair):
+    typed, meant = pair.split(":")
+    assert known_form(typed, VOCABULARY) == meant
+
+
+@pytest.mark.parametrize(
+    "word",
+    [
+        "bread",
+        "fellow",
+        "bear",
+        "bed",
+        "plan",
+        "range",
+        "block",
+        "end",
+        "as",
+        "1234",
+        "blank",
+    ],
+)
+def test_other_words_are_not_guessed(word):
+    assert known_form(word, VOCABULARY) is None
+
+
+def test_every_change_is_reported():
+    caption = read_caption("a yelow zebra bird, red beak", VOCABULARY, max_words=3)
+    assert caption.words == ("a", "yellow", "bird")
+    assert caption.notes == (
+        "read 'yelow' as 'yellow'",
+        "dropped the unknown word 'zebra'",
+        "kept the first 3 words and cut 'red beak'",
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("zebra", "no word"), ("", "no word"), ("<end>", "no word"), ("a " * 2501, "limit")],
+)
+def test_unusable_captions_are_refused(text, cause):
+    with pytest.raises(InputError, match=cause):
+        read_caption(text, VOCABULARY, 18)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_caption_files_as_people_save_them(tmp_path, encoding, newline):
+    lines = ["a bird’s “red” beak", "", "  a café bird "]
+    (tmp_path / "c.txt").write_bytes(newline.join(lines).encode(encoding))
+    assert read_caption_file(tmp_path / "c.txt") == {1: lines[0], 3: "a café bird"}

@@ -1,0 +1,91 @@
+import json
+from dataclasses import replace
+
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import load_file
+
+from attngan import TextToImage
+from attngan.evaluation.colour_swap import colour_swap
+from attngan.models.discriminators import Logits
+from attngan.training.folder import claim_run_folder
+from attngan.training.gan import GanTask
+from attngan.training.losses import discriminator_loss, kl_loss
+from attngan.training.presets import PAPER, Phase
+from attngan.training.run import train_attngan
+from dgm_core.errors import InputError
+
+
+def test_the_tiny_preset_learns_to_follow_captions(toy_run):
+    pipeline = TextToImage.load(toy_run / "model.safetensors")
+    swap = colour_swap(pipeline, ["a large {} bird", "the bird is {}"], seeds=4)
+    assert swap.accuracy >= 0.9
+    assert swap.centre_gain > max(0.15, 4 * swap.border_gain)
+    assert Image.open(sorted((toy_run / "samples").iterdir())[-1]).width == 6 * 256
+
+
+def test_a_crashed_run_resumes_to_the_same_weights(
+    toy_dataset, tmp_path, brief, monkeypatch, capsys
+):
+    def run(name, **options):
+        return train_attngan(toy_dataset, tmp_path / name, brief, steps=5, device="cpu", **options)
+
+    unbroken, real_step = load_file(run("unbroken", seed=3)), GanTask.step
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(GanTask, "step", lambda task, n, f: 1 / (n - 4) and real_step(task, n, f))
+        run("broken", seed=3, checkpoint_every=3)
+    resumed = load_file(run("broken"))
+    assert "Resuming from step 3" in capsys.readouterr().err
+    assert all(torch.equal(resumed[name], tensor) for name, tensor in unbroken.items())
+
+
+def test_the_papers_recipe_trains_every_stage(toy_dataset, tmp_path, brief):
+    architecture = replace(brief.architecture, additive_stages=False, attention_from=64)
+    gan = replace(PAPER.gan, phases=(Phase(0.0, 256, 2),), discriminator_width=4)
+    preset = replace(brief, architecture=architecture, gan=gan)
+    first, second = (
+        load_file(train_attngan(toy_dataset, tmp_path, preset, steps=steps, seed=0, device="cpu"))
+        for steps in (2, 4)
+    )
+    for name in first:
+        if name.endswith("weight") and first[name].dim() > 1:
+            assert torch.equal(first[name], second[name]) != name.startswith("generator"), name
+
+
+def test_init_warms_new_discriminators_before_the_generator_moves(
+    toy_dataset, toy_run, tmp_path, brief
+):
+    initial = toy_run / "model.safetensors"
+    preset = replace(brief, gan=replace(brief.gan, warm_up_steps=2))
+    name = "generator.heads.256.weight"
+    for steps, moved in ((2, False), (4, True)):
+        model = train_attngan(
+            toy_dataset, tmp_path, preset, steps=steps, init=initial, device="cpu"
+        )
+        assert torch.equal(load_file(model)[name], load_file(initial)[name]) != moved
+    log = (tmp_path / "losses.jsonl").read_text().splitlines()
+    assert {json.loads(line)["task"] for line in log} == {"gan"}
+
+
+def test_run_folders_are_not_overwritten(tmp_path):
+    with (
+        claim_run_folder(tmp_path / "run", {"preset": 1}, 5),
+        pytest.raises(InputError, match="in use"),
+    ):
+        claim_run_folder(tmp_path / "run", {"preset": 1}, 5).__enter__()
+    with pytest.raises(InputError, match="another preset and seed"):
+        claim_run_folder(tmp_path / "run", {"preset": 2}, 6).__enter__()
+    with pytest.raises(InputError, match="not a run"):
+        claim_run_folder(tmp_path, {}, None).__enter__()
+
+
+def test_losses_have_their_known_values():
+    mean, log_variance = torch.tensor([1.0, -2.0]), torch.tensor([0.5, -1.0])
+    normal = torch.distributions.Normal
+    exact = torch.distributions.kl_divergence(normal(mean, (log_variance / 2).exp()), normal(0, 1))
+    assert kl_loss(mean, log_variance) == pytest.approx(exact.mean())
+    sure = torch.full((2, 1), 20.0)
+    fake = Logits(-sure, -sure, None)
+    assert discriminator_loss(Logits(sure, sure, -sure), fake, hinge=True) == 0
+    assert discriminator_loss(Logits(sure, sure, sure), fake, hinge=False) == pytest.approx(20 / 3)

@@ -1,0 +1,37 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from attngan.data.prepare import prepare
+from data_scripts.draw_toy_set import draw_toy_set
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def toy_source(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("toy") / "birds"
+    draw_toy_set(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def toy_dataset(toy_source):
+    folder = toy_source.with_name("prepared")
+    prepare(toy_source, folder, report=lambda line: None)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def original_format():
+    """Files written, and results computed, by the authors' code. They are not in the repository."""
+    default = ROOT.parent / "shared/data/original-format"
+    folder = Path(os.environ.get("ATTNGAN_ORIGINAL_FORMAT", default))
+    if not folder.is_dir():
+        pytest.skip("ATTNGAN_ORIGINAL_FORMAT does not name the authors' reference files")
+    return folder

@@ -1,0 +1,96 @@
+"""The real CUDA kernel bodies and their launch code, on the host."""
+
+import subprocess
+from functools import partial
+
+import pytest
+import torch
+
+from dgm_core.ops.word_attention import reference
+from tests.support import TOLERANCES, assert_close, doubles, output_gradient, with_gradients
+
+MEMORY, RACES = "address,undefined", "thread"
+DTYPES = [torch.float32, torch.bfloat16, torch.float16]  # in the order of dgm::Dtype
+
+
+def run_kernels(command, folder, features, words, lengths, slices, channels_last, with_weights):
+    batch, channels, _, pixels = features.shape
+    width = words.shape[1]
+    in_layout = (lambda x: x.transpose(1, 3)) if channels_last else (lambda x: x)
+    weights = features.new_full((batch, width * with_weights, 1, pixels), torch.nan)
+    sizes = [batch, channels, pixels, width, slices]
+    files = {
+        "settings": torch.tensor([DTYPES.index(features.dtype), *sizes, channels_last]),
+        "words": words.float(),
+        "lengths": lengths,
+        "features": in_layout(features),
+        "context": in_layout(features * torch.nan),
+        "weights": weights,
+        "context_gradient": in_layout(output_gradient(features)),
+        "weights_gradient": output_gradient(weights),
+        "features_gradient": in_layout(features * torch.nan),
+        "words_gradient": torch.zeros(batch, slices, width, channels),
+    }
+    for name, tensor in files.items():
+        flat = tensor.new_empty(tensor.numel()).copy_(tensor.flatten())
+        (folder / name).write_bytes(flat.view(torch.uint8).numpy().tobytes() if len(flat) else b"")
+    run = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+
+    def read(name):
+        content = bytearray((folder / name).read_bytes())
+        return torch.frombuffer(content, dtype=files[name].dtype).view(files[name].shape)
+
+    outputs = [in_layout(read("context")), *([read("weights")] if with_weights else [])]
+    return *outputs, in_layout(read("features_gradient")), read("words_gradient").sum(1)
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize(
+    ("sanitizers", "dtype", "channels", "pixels", "width", "slices", "with_weights"),
+    [
+        (MEMORY, torch.float32, 1, 1, 1, 1, True),
+        (MEMORY, torch.float32, 32, 300, 18, 2, False),
+        (MEMORY, torch.float32, 48, 129, 12, 1, True),
+        (MEMORY, torch.float32, 70, 63, 32, 1, True),
+        (MEMORY, torch.float32, 5, 200, 33, 2, False),
+        (MEMORY, torch.float32, 33, 65, 64, 1, True),
+        (MEMORY, torch.bfloat16, 37, 131, 18, 1, True),
+        (MEMORY, torch.float16, 37, 131, 50, 2, True),
+        (RACES, torch.float32, 40, 140, 9, 1, True),
+        (RACES, torch.float32, 40, 70, 40, 1, False),
+    ],
+)
+def test_matches_float64(
+    host_program,
+    tmp_path,
+    sanitizers,
+    dtype,
+    channels,
+    pixels,
+    width,
+    slices,
+    with_weights,
+    channels_last,
+):
+    torch.manual_seed(0)
+    features = torch.randn(2, channels, 1, pixels).to(dtype)
+    words = (torch.randn(2, width, channels) * 2 / channels**0.5).to(dtype)
+    lengths = torch.tensor([(width + 1) // 2, width])
+    words[0, lengths[0] :] = torch.nan
+    command = host_program("word_attention", sanitizers)
+    found = run_kernels(
+        command, tmp_path, features, words, lengths, slices, channels_last, with_weights
+    )
+    exact = partial(reference, lengths=lengths)
+    expected = with_gradients(lambda *x: exact(*x)[: 1 + with_weights], doubles(features, words))
+    assert_close(found, expected, TOLERANCES[dtype])
+
+
+def test_a_length_out_of_range_gives_nan_and_reads_nothing(host_program, tmp_path):
+    inputs = torch.randn(3, 4, 1, 9), torch.randn(3, 5, 4), torch.tensor([0, 5, 2**32 + 1])
+    context, *_ = run_kernels(
+        host_program("word_attention", MEMORY), tmp_path, *inputs, 1, False, True
+    )
+    assert context[[0, 2]].isnan().all()
+    assert context[1].isfinite().all()
