@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -39,7 +40,7 @@ def compare_speed(folder: Path, rounds: int) -> None:
     assert np.abs(np.array(plain(2), int) - ours).max() <= 1
     print_row("Batch", "Plain ms", "fp32 ms", "Default ms", "fp32", "Default")
     for count in (1, 16):
-        rivals = {
+        rivals: dict[str, Callable[[], object]] = {
             "plain": partial(plain, count),
             "fp32": partial(fp32.generate, CAPTION, count, 0),
             "default": partial(default.generate, CAPTION, count, 0),

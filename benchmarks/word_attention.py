@@ -20,10 +20,10 @@ def sdpa(features: Tensor, words: Tensor, lengths: Tensor) -> Tensor:
     real = torch.arange(words.shape[1], device=words.device) < lengths[:, None]
     pixels, keys = features.flatten(2).mT.contiguous()[:, None], words[:, None]
     context = F.scaled_dot_product_attention(pixels, keys, keys, real[:, None, None], scale=1.0)
-    return context[:, 0].mT.unflatten(2, features.shape[2:])
+    return context[:, 0].mT.view_as(features)
 
 
-def compare(shape: str, layout: torch.memory_format, device: str, rounds: int) -> None:
+def compare(shape: str, layout: torch.memory_format, full: bool, device: str, rounds: int) -> None:
     batch, channels, side, width = map(int, shape.split(","))
     features, gradient = (
         torch.randn(batch, channels, side, side, device=device).contiguous(memory_format=layout)
@@ -31,7 +31,8 @@ def compare(shape: str, layout: torch.memory_format, device: str, rounds: int) -
     )
     words = torch.randn(batch, width, channels, device=device) / channels**0.5
     inputs = features.requires_grad_(), words.requires_grad_()
-    lengths = torch.full((batch,), width, device=device)  # no padding for the kernel to skip
+    shortest = width if full else width // 2  # the kernel skips padding, so `full` is its worst case
+    lengths = torch.linspace(width, shortest, batch, device=device).round().long()
 
     def both_ways(attend: Attention) -> tuple[Tensor, ...]:
         context = attend(*inputs, lengths)
@@ -54,13 +55,14 @@ def compare(shape: str, layout: torch.memory_format, device: str, rounds: int) -
     times = median_milliseconds({k: partial(both_ways, v) for k, v in rivals.items()}, rounds)
     best_rival = min(time for name, time in times.items() if name != "fused")
     name = "channels-last" if layout == torch.channels_last else "NCHW"
-    size = f"{batch}×{channels}×{side}×{side}, {width} words"
+    size = f"{batch}×{channels}×{side}×{side}, {int(lengths[-1])} to {width} words"
     print_row(size, name, *times.values(), f"{best_rival / times['fused']:.1f}×")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", default=SHAPES, help="batch,channels,side,words")
+    parser.add_argument("--full", action="store_true", help="no caption has padding")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--keep-memory", action="store_true", help="as the attngan command does")
@@ -71,7 +73,7 @@ def main() -> None:
     print_row("Shape", "Layout", "Eager ms", "Compiled ms", "SDPA ms", "Fused ms", "Against best")
     for shape in arguments.shapes:
         for layout in (torch.contiguous_format, torch.channels_last):
-            compare(shape, layout, arguments.device, arguments.rounds)
+            compare(shape, layout, arguments.full, arguments.device, arguments.rounds)
 
 
 if __name__ == "__main__":

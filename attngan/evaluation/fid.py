@@ -27,7 +27,7 @@ def inception_features(images: Iterable[Image.Image], device: torch.device) -> T
     )
     features = []
     while batch := list(islice(resized, BATCH_SIZE)):
-        pixels = torch.from_numpy(np.stack(batch)).to(device) / 255
+        pixels = torch.from_numpy(np.array(batch)).to(device) / 255
         scaled = pixels * std / 0.5 + (mean - 0.5) / 0.5  # odd, but what the published table used
         features.append(network(scaled.permute(0, 3, 1, 2)).cpu())
     return torch.cat(features)

@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -80,14 +81,12 @@ def _build(metadata: str, tensors: dict[str, Tensor], path: Path, backend: Backe
     description = json.loads(metadata)
     if description["format_version"] > FORMAT_VERSION or description["tokenizer"] not in TOKENIZERS:
         raise InputError(f"{path} was written by a newer release: upgrade attngan to use it")
-    architecture = Architecture(
-        **{
-            name: tuple(value) if isinstance(value, list) else value
-            for name, value in description["architecture"].items()
-        }
-    )
+    sizes: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in description["architecture"].items()
+    }
     vocabulary = Vocabulary(description["vocabulary"], description["tokenizer"])
-    return assemble_model(architecture, vocabulary, tensors, backend)
+    return assemble_model(Architecture(**sizes), vocabulary, tensors, backend)
 
 
 def assemble_model(

@@ -40,18 +40,23 @@ DGM_INLINE void multiply_tile(Scalars a, Columns<const float> b, Columns<float> 
   }
 }
 
-// c[rows] = (or +=) a[rows × depth] · b[depth]
-template <int Vectors, bool Accumulate = false, int Rows = kTileRows>
+struct DoNothing {
+  DGM_INLINE void operator()() const {}
+};
+
+// c[rows] = (or +=) a[rows × depth] · b[depth], calling `before_tile` now and then.
+template <int Vectors, bool Accumulate = false, int Rows = kTileRows, typename Hook = DoNothing>
 DGM_INLINE void multiply(Scalars a, Columns<const float> b, Columns<float> c, int64_t rows,
-                         int64_t depth) {
-  // One tile short of full would leave too few sums to hide latency: 8 rows run as 4 + 4.
+                         int64_t depth, Hook&& before_tile = {}) {
+  // A last tile of two rows would have too few sums to hide latency: 8 rows run as 4 + 4.
   for (; rows >= Rows && (Rows != 6 || rows != 8); rows -= Rows) {
+    before_tile();
     multiply_tile<Rows, Vectors, Accumulate>(a, b, c, depth);
     a.data += Rows * a.row_stride;
     c.data += Rows * c.stride;
   }
   if constexpr (Rows > 1) {
     constexpr int kFewer = Rows > 8 ? 8 : Rows > 2 ? Rows - 2 : 1;
-    if (rows > 0) multiply<Vectors, Accumulate, kFewer>(a, b, c, rows, depth);
+    if (rows > 0) multiply<Vectors, Accumulate, kFewer>(a, b, c, rows, depth, before_tile);
   }
 }

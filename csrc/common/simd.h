@@ -5,19 +5,15 @@
 
 constexpr int kLanes = DGM_LANES;
 typedef float Vec __attribute__((vector_size(4 * DGM_LANES)));
+typedef float LooseVec __attribute__((vector_size(4 * DGM_LANES), aligned(4)));
 typedef uint32_t Bits __attribute__((vector_size(4 * DGM_LANES)));
 typedef uint16_t HalfBits __attribute__((vector_size(2 * DGM_LANES)));
 
 DGM_INLINE Vec splat(float value) { return value - Vec{}; }
 DGM_INLINE Vec maximum(Vec a, Vec b) { return a > b ? a : b; }  // b, where either is NaN
 
-DGM_INLINE Vec load(const float* source) {
-  Vec value;
-  std::memcpy(&value, source, sizeof value);
-  return value;
-}
-
-DGM_INLINE void store(float* target, Vec value) { std::memcpy(target, &value, sizeof value); }
+DGM_INLINE Vec load(const float* source) { return *reinterpret_cast<const LooseVec*>(source); }
+DGM_INLINE void store(float* target, Vec value) { *reinterpret_cast<LooseVec*>(target) = value; }
 
 DGM_INLINE Vec load(const BFloat16* source) {
   HalfBits bits;
@@ -67,17 +63,15 @@ DGM_INLINE float sum_lanes(Vec value) {
   return sum;
 }
 
-// e^x for x up to 87, to 3e-7 relative. Zero below -60: later products never become denormal,
+// e^x for x up to 87, to about 1e-7·(1 + |x|) relative. Zero below -60: later products never become denormal,
 // which is slow.
 DGM_INLINE Vec exponential(Vec x) {
   constexpr float kRounder = 0x1.8p23f;  // adding it leaves the nearest integer in the low bits
-  const Vec shifted = x * 1.44269504f + kRounder, n = shifted - kRounder;
-  const Vec r = x - n * 0.693359375f + n * 2.12194440e-4f;
-  Vec series = r * (1.f / 720) + 1.f / 120;
-  series = series * r + 1.f / 24;
-  series = series * r + 1.f / 6;
-  series = series * r + 0.5f;
-  series = series * r + 1.f;
+  const Vec power = x * 1.44269504f, shifted = power + kRounder, r = power - (shifted - kRounder);
+  Vec series = r * 0.00132647273f + 0.00967151305f;  // a minimax fit of 2^r on [-½, ½]
+  series = series * r + 0.0555073375f;
+  series = series * r + 0.240222421f;
+  series = series * r + 0.693146978f;
   series = series * r + 1.f;
   const Vec two_to_n = (Vec)(((Bits)shifted << 23) + 0x3f800000);
   return x < -60.f ? Vec{} : series * two_to_n;
@@ -85,24 +79,50 @@ DGM_INLINE Vec exponential(Vec x) {
 
 DGM_INLINE Vec sigmoid(Vec x) { return 1.f / (1.f + exponential(-maximum(splat(-60.f), x))); }
 
+// Within each four lanes, alternates the low (or high) halves of two vectors.
+struct Interleave {
+  static constexpr int source(int lane, int high) {
+    return lane / 4 * 4 + high * 2 + lane % 4 / 2 + lane % 2 * kLanes;
+  }
+};
+
 // Of two rows of a square matrix, `Step` apart, swaps the off-diagonal Step×Step blocks.
-template <int Step, int... Lane>
-DGM_INLINE void swap_blocks(Vec& upper, Vec& lower, std::integer_sequence<int, Lane...>) {
-  const Vec a = upper, b = lower;
+template <int Step>
+struct SwapBlocks {
+  static constexpr int source(int lane, int high) {
+    return (lane & ~Step) + high * Step + (lane & Step ? kLanes : 0);
+  }
+};
+
+template <typename Pattern, int High, int... Lane>
+DGM_INLINE Vec shuffle(Vec a, Vec b, std::integer_sequence<int, Lane...>) {
 #if defined(__clang__)
-  upper = __builtin_shufflevector(a, b, (Lane & Step ? kLanes + Lane - Step : Lane)...);
-  lower = __builtin_shufflevector(a, b, (Lane & Step ? kLanes + Lane : Lane + Step)...);
+  return __builtin_shufflevector(a, b, Pattern::source(Lane, High)...);
 #else
-  upper = __builtin_shuffle(a, b, Bits{(Lane & Step ? kLanes + Lane - Step : Lane)...});
-  lower = __builtin_shuffle(a, b, Bits{(Lane & Step ? kLanes + Lane : Lane + Step)...});
+  return __builtin_shuffle(a, b, Bits{Pattern::source(Lane, High)...});
 #endif
 }
 
-template <int Step = 1>
-DGM_INLINE void transpose(Vec (&rows)[kLanes]) {
+template <typename Pattern, int Step>
+DGM_INLINE void shuffle_rows(Vec (&rows)[kLanes]) {
+  constexpr auto lanes = std::make_integer_sequence<int, kLanes>{};
   DGM_UNROLL for (int row = 0; row < kLanes; ++row) {
     if (row & Step) continue;
-    swap_blocks<Step>(rows[row], rows[row + Step], std::make_integer_sequence<int, kLanes>{});
+    const Vec a = rows[row], b = rows[row + Step];
+    rows[row] = shuffle<Pattern, 0>(a, b, lanes);
+    rows[row + Step] = shuffle<Pattern, 1>(a, b, lanes);
   }
-  if constexpr (2 * Step < kLanes) transpose<2 * Step>(rows);
+}
+
+// Transposes a kLanes×kLanes square.
+template <typename From, typename To>
+DGM_INLINE void copy_transposed(const From* source, int64_t from_stride, To* target,
+                                int64_t to_stride) {
+  Vec rows[kLanes];
+  DGM_UNROLL for (int row = 0; row < kLanes; ++row) rows[row] = load(source + row * from_stride);
+  shuffle_rows<Interleave, 2>(rows);
+  shuffle_rows<Interleave, 1>(rows);
+  if constexpr (kLanes > 4) shuffle_rows<SwapBlocks<4>, 4>(rows);
+  if constexpr (kLanes > 8) shuffle_rows<SwapBlocks<8>, 8>(rows);
+  DGM_UNROLL for (int row = 0; row < kLanes; ++row) store(target + row * to_stride, rows[row]);
 }

@@ -2,6 +2,7 @@
 // loads on every torch from 2.11.
 #pragma once
 
+#include <sys/mman.h>
 #include <torch/csrc/stable/library.h>
 #include <torch/csrc/stable/ops.h>
 #include <torch/csrc/stable/tensor.h>
@@ -32,12 +33,26 @@ bool has_shape(const Tensor& tensor, const int64_t (&shape)[N]) {
 
 inline bool on_same_device(const Tensor& a, const Tensor& b) { return a.device() == b.device(); }
 
+// First touching a large new tensor costs more in 4 KiB page faults than a kernel's arithmetic.
+inline void prefer_huge_pages([[maybe_unused]] const Tensor& tensor) {
+#if defined(MADV_HUGEPAGE)
+  constexpr int64_t kHugePage = 2 << 20;
+  const int64_t start = reinterpret_cast<intptr_t>(tensor.data_ptr());
+  const int64_t first = round_up(start, kHugePage);
+  const int64_t pages = (start + tensor.numel() * int64_t(tensor.element_size()) - first) / kHugePage;
+  if (pages > 0 && tensor.is_cpu()) {
+    madvise(reinterpret_cast<void*>(first), pages * kHugePage, MADV_HUGEPAGE);  // only a hint
+  }
+#endif
+}
+
 // An uninitialised [B, C, H, W] tensor with the dtype and device of `like`.
 inline Tensor new_images(const Tensor& like, std::array<int64_t, 4> shape, bool channels_last) {
-  const auto [batch, channels, height, width] = shape;
-  if (!channels_last) return torch::stable::new_empty(like, {batch, channels, height, width});
-  const Tensor rows = torch::stable::new_empty(like, {batch, height, width, channels});
-  return torch::stable::transpose(torch::stable::transpose(rows, 1, 3), 2, 3);
+  if (channels_last) shape = {shape[0], shape[2], shape[3], shape[1]};
+  const Tensor images = torch::stable::new_empty(like, {shape.data(), shape.size()});
+  prefer_huge_pages(images);
+  if (!channels_last) return images;
+  return torch::stable::transpose(torch::stable::transpose(images, 1, 3), 2, 3);
 }
 
 inline float* cpu_floats(const Tensor& tensor) {

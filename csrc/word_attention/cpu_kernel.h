@@ -25,16 +25,16 @@ void stage(const Planes& planes, int64_t channels, Block block, float* rows) {
   for (int64_t i = 0; i < block.padded; i += kLanes) {
     for (int64_t c = 0; c < channels; c += kLanes) {
       const T* source = planes.at<T>(block.image, c, block.first + i);
-      Vec square[kLanes];
+      float* target = rows + c * kCpuRow + i;
       if (i + kLanes <= block.count && c + kLanes <= channels) {
-        DGM_UNROLL for (int k = 0; k < kLanes; ++k) square[k] = load(source + k * stride);
-      } else {
-        for (int k = 0; k < kLanes; ++k) {
-          square[k] = load(source + k * stride, i + k < block.count ? channels - c : 0);
-        }
+        copy_transposed(source, stride, target, kCpuRow);
+        continue;
       }
-      transpose(square);
-      DGM_UNROLL for (int k = 0; k < kLanes; ++k) store(rows + (c + k) * kCpuRow + i, square[k]);
+      float square[kLanes][kLanes];
+      for (int k = 0; k < kLanes; ++k) {
+        store(square[k], load(source + k * stride, i + k < block.count ? channels - c : 0));
+      }
+      copy_transposed(square[0], kLanes, target, kCpuRow);
     }
   }
 }
@@ -54,27 +54,55 @@ void write_back(const float* rows, int64_t channels, Block block, const Planes& 
   for (int64_t i = 0; i < block.count; i += kLanes) {
     for (int64_t c = 0; c < channels; c += kLanes) {
       T* target = planes.at<T>(block.image, c, block.first + i);
-      Vec square[kLanes];
-      DGM_UNROLL for (int k = 0; k < kLanes; ++k) square[k] = load(rows + (c + k) * kCpuRow + i);
-      transpose(square);
+      const float* source = rows + c * kCpuRow + i;
       if (i + kLanes <= block.count && c + kLanes <= channels) {
-        DGM_UNROLL for (int k = 0; k < kLanes; ++k) store(target + k * stride, square[k]);
-      } else {
-        for (int k = 0; k < smaller(kLanes, block.count - i); ++k) {
-          store(target + k * stride, square[k], channels - c);
-        }
+        copy_transposed(source, kCpuRow, target, stride);
+        continue;
+      }
+      float square[kLanes][kLanes];
+      copy_transposed(source, kCpuRow, square[0], kLanes);
+      for (int k = 0; k < smaller(kLanes, block.count - i); ++k) {
+        store(target + k * stride, load(square[k]), channels - c);
       }
     }
   }
 }
 
+// Asks for a block's cache lines a few at a time, so that memory works while the core computes.
+struct Prefetcher {
+  const char *next = nullptr, *run_end = nullptr;
+  int64_t runs = 0, run_bytes = 0, run_stride = 0, lines_per_call = 0;
+
+  DGM_INLINE void operator()() {
+    for (int64_t line = 0; line < lines_per_call && runs > 0; ++line) {
+      __builtin_prefetch(next, 0, 2);
+      if ((next += 64) < run_end) continue;
+      run_end += run_stride;
+      next = run_end - run_bytes;
+      --runs;
+    }
+  }
+
+  void spread_over(int64_t calls) { lines_per_call = ceil_div(runs * ceil_div(run_bytes, 64), calls); }
+};
+
+template <typename T>
+Prefetcher prefetcher(const Planes& planes, int64_t channels, Block block) {
+  const char* first = reinterpret_cast<const char*>(planes.at<T>(block.image, 0, block.first));
+  const bool planar = planes.pixel_stride == 1;
+  const int64_t bytes = (planar ? block.count : channels) * sizeof(T);
+  const int64_t stride = (planar ? planes.channel_stride : planes.pixel_stride) * sizeof(T);
+  return {first, first + bytes, planar ? channels : block.count, bytes, stride};
+}
+
 // target[rows] = (or +=) matrix[rows × depth] · source[depth], for every pixel of the block.
 template <bool Accumulate = false>
 void mix_rows(Scalars matrix, int64_t rows, int64_t depth, const float* source, Block block,
-              float* target) {
+              float* target, Prefetcher ahead) {
+  ahead.spread_over(block.padded / (2 * kLanes) * ceil_div(rows, kTileRows));
   for (int64_t i = 0; i < block.padded; i += 2 * kLanes) {
     multiply<2, Accumulate>(matrix, {source + i, kCpuRow, kLanes}, {target + i, kCpuRow, kLanes},
-                            rows, depth);
+                            rows, depth, ahead);
   }
 }
 
@@ -116,10 +144,7 @@ void softmax_backward(const float* weights, float* gradient, int64_t words, Bloc
 template <int Words, int Channels>
 DGM_INLINE void add_outer_tile(const float* by_word, const float* by_channel, Block block,
                                float* sums, int64_t channels) {
-  Vec tile[Words][Channels];
-  DGM_UNROLL for (int w = 0; w < Words; ++w) {
-    DGM_UNROLL for (int c = 0; c < Channels; ++c) tile[w][c] = load(sums + (w * channels + c) * kLanes);
-  }
+  Vec tile[Words][Channels] = {};
   for (int64_t i = 0; i < block.padded; i += kLanes) {
     Vec left[Words];
     DGM_UNROLL for (int w = 0; w < Words; ++w) left[w] = load(by_word + w * kCpuRow + i);
@@ -129,7 +154,10 @@ DGM_INLINE void add_outer_tile(const float* by_word, const float* by_channel, Bl
     }
   }
   DGM_UNROLL for (int w = 0; w < Words; ++w) {
-    DGM_UNROLL for (int c = 0; c < Channels; ++c) store(sums + (w * channels + c) * kLanes, tile[w][c]);
+    DGM_UNROLL for (int c = 0; c < Channels; ++c) {
+      float* sum = sums + (w * channels + c) * kLanes;
+      store(sum, load(sum) + tile[w][c]);
+    }
   }
 }
 
@@ -172,25 +200,29 @@ void run_item(const Problem& p, int64_t item, float* scratch) {
   for (int64_t index = blocks.begin; index < blocks.end; ++index) {
     const int64_t first = index * kCpuBlock, count = smaller(kCpuBlock, p.pixels - first);
     const Block block{image, first, count, round_up(count, 2 * kLanes)};
+    const Block next{image, first + count, smaller(kCpuBlock, p.pixels - first - count), 0};
+    const Planes& result = kBackward ? p.features_gradient : p.context;
     stage<T>(p.features, channels, block, features);
-    mix_rows(by_word, length, channels, features, block, weights);
+    mix_rows(by_word, length, channels, features, block, weights, prefetcher<T>(result, channels, block));
+    const Prefetcher next_features = prefetcher<T>(p.features, channels, next);
     softmax(weights, length, block);
     if constexpr (kBackward) {
       stage<T>(p.context, channels, block, gradient);
+      const Prefetcher next_gradient = prefetcher<T>(p.context, channels, next);
       if (p.weights.data) {
         stage<T>(p.weights, length, block, score_gradient);
-        mix_rows<true>(by_word, length, channels, gradient, block, score_gradient);
+        mix_rows<true>(by_word, length, channels, gradient, block, score_gradient, next_gradient);
       } else {
-        mix_rows(by_word, length, channels, gradient, block, score_gradient);
+        mix_rows(by_word, length, channels, gradient, block, score_gradient, next_gradient);
       }
       softmax_backward(weights, score_gradient, length, block);
       add_outer_products(weights, length, gradient, channels, block, sums);
       add_outer_products(score_gradient, length, features, channels, block, sums);
-      mix_rows(by_channel, channels, length, score_gradient, block, features);
-      write_back<T>(features, channels, block, p.features_gradient);
+      mix_rows(by_channel, channels, length, score_gradient, block, features, next_features);
+      write_back<T>(features, channels, block, result);
     } else {
-      mix_rows(by_channel, channels, length, weights, block, features);
-      write_back<T>(features, channels, block, p.context);
+      mix_rows(by_channel, channels, length, weights, block, features, next_features);
+      write_back<T>(features, channels, block, result);
       if (p.weights.data) write_back<T>(weights, p.max_words, block, p.weights);
     }
   }

@@ -34,7 +34,7 @@ struct Problem {
   float* words_gradient;  // [B, slices, L, C], zeroed
 };
 
-constexpr int64_t kCpuBlock = 128;  // pixels at a time
+constexpr int64_t kCpuBlock = 256;  // pixels at a time
 constexpr int64_t kCpuRow = kCpuBlock + 16;  // padded, so that rows do not share a cache set
 
 constexpr int64_t cpu_scratch_size(const Problem& p) {

@@ -21,7 +21,7 @@ def conv3x3(
 ) -> Tensor:
     """Zero-padded convolution of `images` [B, C, H, W], optionally after 2× nearest upsampling."""
     if use_cpu_only_kernel("conv3x3", backend, images):
-        out: Tensor = _Trainable.apply(images, weight, upsample)  # type: ignore[no-untyped-call]
+        out: Tensor = _Trainable.apply(images, weight, upsample)
         return out
     return reference(images, weight, upsample=upsample)
 
@@ -69,7 +69,7 @@ class FrozenConv3x3(nn.Module):
         gated_gradient = self.activation == "glu" and tracked and torch.is_grad_enabled()
         obstacle = "its gate has no gradient" if gated_gradient else None
         if use_cpu_only_kernel("conv3x3", self.backend, images, obstacle):
-            out: Tensor = _Frozen.apply(images, skip, self)  # type: ignore[no-untyped-call]
+            out: Tensor = _Frozen.apply(images, skip, self)
             return out
         return reference(images, self.weight, self.bias, skip, self.activation, self.upsample)
 

@@ -1,6 +1,6 @@
 """Batch norm and a GLU gate in one. The kernel is for training in float32 on the CPU."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -29,14 +29,13 @@ class GatedBatchNorm(nn.BatchNorm2d):
     def forward(self, input: Tensor) -> Tensor:
         if not (self.training and use_cpu_only_kernel("gated_norm", self.backend, input)):
             return glu(super().forward(input))
-        out: Tensor
-        out, mean, variance = _Fused.apply(input, self.weight, self.bias, self.eps)  # type: ignore[no-untyped-call]
+        out, mean, variance = _Fused.apply(input, self.weight, self.bias, self.eps)
         self.num_batches_tracked += 1
         rate = 1 / int(self.num_batches_tracked) if self.momentum is None else self.momentum
         count = input.numel() // self.num_features
         self.running_mean.lerp_(mean, rate)
         self.running_var.lerp_(variance * (count / (count - 1)), rate)
-        return out
+        return cast(Tensor, out)
 
 
 class _Fused(torch.autograd.Function):

@@ -24,7 +24,7 @@ def _load(kind: str) -> str | None:
         reasons = json.loads(report.read_bytes()) if report.exists() else {}
         return str(reasons.get(kind, "the kernels were not built: install the package with pip"))
     try:
-        torch.ops.load_library(str(libraries[0]))  # type: ignore[no-untyped-call]
+        torch.ops.load_library(str(libraries[0]))
     except OSError as error:
         return f"the kernels do not load with this torch ({error.__cause__ or error})"
     return None
@@ -71,7 +71,7 @@ def use_cpu_only_kernel(
 def _common_obstacle(tensor: Tensor) -> str | None:
     if tensor.dtype not in (torch.float32, torch.bfloat16, torch.float16):
         return f"it has no {tensor.dtype} kernel"
-    if torch.compiler.is_exporting() or torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+    if torch.compiler.is_exporting() or torch.jit.is_tracing():  # type: ignore[attr-defined]
         return "an exported graph must hold standard operators"
     if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
         return "it supports neither torch.func transforms nor forward-mode differentiation"
