@@ -31,7 +31,9 @@ def compare(shape: str, layout: torch.memory_format, full: bool, device: str, ro
     )
     words = torch.randn(batch, width, channels, device=device) / channels**0.5
     inputs = features.requires_grad_(), words.requires_grad_()
-    shortest = width if full else width // 2  # the kernel skips padding, so `full` is its worst case
+    shortest = (
+        width if full else width // 2
+    )  # the kernel skips padding, so `full` is its worst case
     lengths = torch.linspace(width, shortest, batch, device=device).round().long()
 
     def both_ways(attend: Attention) -> tuple[Tensor, ...]:

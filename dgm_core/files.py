@@ -1,13 +1,19 @@
 """Reading text files, and writing files so that an interruption loses nothing."""
 
 import hashlib
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from charset_normalizer import from_bytes
+
 from dgm_core.errors import InputError
+
+TEXT_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+MAX_TEXT_BYTES = 500_000_000
 
 
 @contextmanager
@@ -24,13 +30,22 @@ def replace_atomically(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def read_lines(path: Path) -> list[str]:
-    """The lines of a UTF-8 file that are not blank, stripped."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
-    return [line.strip() for line in text.split("\n") if line.strip()]
+def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
+    """The text of a file in one of TEXT_ENCODINGS."""
+    with path.open("rb") as stream:
+        content = stream.read(min(max_bytes + 1, path.stat().st_size or max_bytes + 1))
+    if len(content) > max_bytes:
+        raise InputError(f"{path} is over the limit of {max_bytes // 10**6} MB")
+    text = from_bytes(content, cp_isolation=TEXT_ENCODINGS, threshold=1.0).best()
+    if text is None or "\0" in str(text):
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252")
+    return str(text)
+
+
+def read_lines(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> dict[int, str]:
+    """The lines that are not blank, stripped, by line number."""
+    lines = io.StringIO(read_text(path, max_bytes), newline=None)
+    return {number: line for number, line in enumerate(map(str.strip, lines), 1) if line}
 
 
 def sha256_of(path: Path) -> str:

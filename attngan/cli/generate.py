@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from attngan.cli import options
+from attngan.limits import MAX_CAPTION_FILE_BYTES
 from dgm_core.errors import InputError
 
 
@@ -37,13 +38,15 @@ def generate(
     Example: attngan generate "a red bird with black wings" -n 4 --seed 7
     """
     from attngan.image_folder import ImageFolder
-    from attngan.text.caption_file import read_caption_file
     from attngan.text_to_image import TextToImage, random_seed
+    from dgm_core.files import read_lines
     from dgm_core.progress import track
 
     texts = {f"caption {number}": text for number, text in enumerate(caption or [], 1)}
     if captions is not None:
-        texts |= {f"{captions} line {n}": text for n, text in read_caption_file(captions).items()}
+        if not (lines := read_lines(captions, MAX_CAPTION_FILE_BYTES)):
+            raise InputError(f"{captions} holds no caption")
+        texts |= {f"{captions} line {number}": text for number, text in lines.items()}
     if not texts:
         raise InputError("give a caption, or a file of them with --captions")
     pipeline = TextToImage.load(model, device, backend, precision)

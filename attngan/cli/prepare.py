@@ -6,7 +6,7 @@ import typer
 
 
 def prepare(
-    source: Annotated[Path, typer.Argument(help="Holds CUB_200_2011, text, train and test.")],
+    source: Annotated[Path, typer.Argument(help="CUB, COCO, or photos with captions.")],
     out: Annotated[Path, typer.Option(metavar="DATASET", help="A new folder.")],
 ) -> None:
     """Crop and store captioned photos for training.

@@ -1,3 +1,4 @@
+import time
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -30,6 +31,7 @@ def train(
 
     Example: attngan train data/cub --out runs/cub --minutes 60
     """
+    started = time.monotonic()  # importing torch counts towards --minutes
     from attngan.training.presets import PRESETS
     from attngan.training.run import train_attngan
 
@@ -44,5 +46,6 @@ def train(
         checkpoint_every=checkpoint_every,
         device=device,
         backend=backend,
+        started=started,
     )
     print(model)

@@ -4,7 +4,6 @@ from pathlib import Path, PurePosixPath
 
 from attngan.data.photos import Photo
 from attngan.data.pickles import load_plain_pickle
-from attngan.text.tokenizer import tokenize
 from dgm_core.errors import InputError
 from dgm_core.files import read_lines
 
@@ -19,10 +18,15 @@ REQUIRED = (
 )
 
 
+def is_cub(source: Path) -> bool:
+    """Also true of parts of it, so that `read_cub` can say what is missing."""
+    return any(
+        (source / name).exists() for name in ("CUB_200_2011", "bounding_boxes.txt", REQUIRED[-1])
+    )
+
+
 def read_cub(source: Path) -> dict[str, list[Photo]]:
     """The photos of each split. One whose caption file is missing gets no captions."""
-    if not source.is_dir():
-        raise InputError(f"{source} is not a folder")
     if missing := [name for name in REQUIRED if not (source / name).exists()]:
         raise InputError(f"{source} is not in CUB's layout: it lacks {', '.join(missing)}")
     tables = source / "CUB_200_2011"
@@ -39,8 +43,7 @@ def read_cub(source: Path) -> dict[str, list[Photo]]:
         except (KeyError, ValueError):
             raise InputError(f"the tables in {tables} lack a valid row for {name}") from None
         caption_file = source / "text" / f"{name}.txt"
-        lines = read_lines(caption_file) if caption_file.exists() else []
-        captions = tuple(line for line in lines if tokenize(line))
+        captions = tuple(read_lines(caption_file).values()) if caption_file.exists() else ()
         return Photo(name, tables / "images" / files[key], captions, label, (x, y, width, height))
 
     return {
@@ -51,5 +54,5 @@ def read_cub(source: Path) -> dict[str, list[Photo]]:
 
 def _read_table(path: Path) -> dict[str, str]:
     """Each row's first column, mapped to the rest of the row."""
-    rows = (line.split(maxsplit=1) for line in read_lines(path))
+    rows = (line.split(maxsplit=1) for line in read_lines(path).values())
     return {row[0]: row[-1] for row in rows}

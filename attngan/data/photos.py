@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from PIL import Image
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
 
 SHORT_SIDE = 304
 """Stored size. Training crops 256 px from it."""
@@ -29,7 +30,15 @@ class Photo:
 def crop_region(photo: Photo) -> Rectangle:
     """A square 1.5 times the box's longer side, clipped to the image and to 2:1."""
     with Image.open(photo.path) as image:
-        left, top, (right, bottom) = 0, 0, image.size
+        on_its_side = _is_turned(photo) and image.getexif().get(ExifTags.Base.Orientation) in (
+            5,
+            6,
+            7,
+            8,
+        )
+        turned_on_opening = image.format == "TIFF"
+        left, top = 0, 0
+        right, bottom = image.size[::-1] if on_its_side and not turned_on_opening else image.size
     if photo.box is not None:
         x, y, width, height = map(int, photo.box)
         radius = int(max(width, height) * BOX_MARGIN / 2)
@@ -53,5 +62,20 @@ def stored_size(region: Rectangle) -> tuple[int, int]:
 def stored_pixels(photo: Photo, region: Rectangle) -> bytes:
     """The region as rows of RGB bytes, at its stored size."""
     with Image.open(photo.path) as image:
-        cropped = image.convert("RGB").crop(region)
+        if _is_turned(photo):
+            ImageOps.exif_transpose(image, in_place=True)
+        cropped = _to_rgb(image).crop(region)
     return cropped.resize(stored_size(region), Image.Resampling.BILINEAR).tobytes()
+
+
+def _is_turned(photo: Photo) -> bool:
+    """Whether EXIF orientation applies. A box refers to the pixels as they are stored."""
+    return photo.box is None
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
+        image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")

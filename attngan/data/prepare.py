@@ -5,29 +5,30 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from PIL import Image
 from rich.filesize import decimal
 
-from attngan.data.cub import read_cub
 from attngan.data.photos import Photo, Rectangle, crop_region, stored_pixels, stored_size
 from attngan.data.prepared import FORMAT, FORMAT_VERSION, INDEX_FILE, Entry, pixels_file
+from attngan.data.sources import read_source
+from attngan.text.tokenizer import tokenize
 from dgm_core.errors import InputError
 from dgm_core.files import replace_atomically
 from dgm_core.progress import track
 
 PHOTOS_IN_FLIGHT = 256
-UNREADABLE = (OSError, ValueError, Image.DecompressionBombError)
+UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 
 Report = Callable[[str], None]
 Crop = tuple[Photo, Rectangle]
 
 
 def prepare(source: Path, out: Path, report: Report = print) -> dict[str, int]:
-    """Prepare the CUB-layout folder `source` into `out`. Returns each split's image count."""
-    splits = read_cub(source)
+    """Prepare the captioned photos in `source` into `out`. Returns each split's image count."""
+    splits = read_source(source)
     _require_free_folder(out, {pixels_file(out, split).name for split in splits})
     crops = {split: list(_plan(photos, report)) for split, photos in splits.items()}
     needed = sum(_entry(*crop).byte_count for planned in crops.values() for crop in planned)
@@ -41,6 +42,8 @@ def prepare(source: Path, out: Path, report: Report = print) -> dict[str, int]:
         split: _write_pixels(planned, out, split, report) for split, planned in crops.items()
     }
     if not entries["train"]:
+        for split in entries:
+            pixels_file(out, split).unlink()
         raise InputError(f"{source} has no usable training image")
     index = {
         "format": FORMAT,
@@ -64,10 +67,11 @@ def _require_free_folder(out: Path, own_files: set[str]) -> None:
 
 def _plan(photos: list[Photo], report: Report) -> Iterator[Crop]:
     for photo in photos:
+        captions = tuple(caption for caption in photo.captions if tokenize(caption))
         try:
-            if not photo.captions:
+            if not captions:
                 raise ValueError("it has no caption")
-            yield photo, crop_region(photo)
+            yield replace(photo, captions=captions), crop_region(photo)
         except UNREADABLE as error:
             report(f"Skipped {photo.name}: {error}")
 

@@ -8,6 +8,8 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from attngan.models.architecture import Architecture
 
+INITIAL_RANGE = 0.1
+
 
 class TextCodes(NamedTuple):
     words: Tensor
@@ -22,7 +24,7 @@ class TextEncoder(nn.Module):
     def __init__(self, architecture: Architecture, vocabulary_size: int) -> None:
         super().__init__()
         self.embedding = nn.Embedding(vocabulary_size, architecture.embedding_size)
-        nn.init.uniform_(self.embedding.weight, -0.1, 0.1)
+        nn.init.uniform_(self.embedding.weight, -INITIAL_RANGE, INITIAL_RANGE)
         self.dropout = nn.Dropout(0.0)  # DAMSM training sets the rate
         self.lstm = nn.LSTM(
             architecture.embedding_size,
@@ -30,6 +32,12 @@ class TextEncoder(nn.Module):
             batch_first=True,
             bidirectional=True,
         )
+
+    def add_words(self, count: int) -> None:
+        old = self.embedding.weight.detach()
+        new = old.new_empty(count, old.shape[1]).uniform_(-INITIAL_RANGE, INITIAL_RANGE)
+        self.embedding.weight = nn.Parameter(torch.cat([old, new]))
+        self.embedding.num_embeddings += count
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> TextCodes:
         """`tokens` [B, L] and `lengths` [B] are on the CPU; the codes are on the model's device."""

@@ -10,26 +10,26 @@ import torch
 from attngan.data.batches import TrainingData
 from attngan.data.prepared import INDEX_FILE, PreparedSplit
 from attngan.models.architecture import STAGE_SIZES
-from attngan.models.backbones import Backbone, load_backbone
-from attngan.models.generator import Generator
-from attngan.models.image_encoder import ImageProjections
-from attngan.models.model import Model, load_model
-from attngan.models.text_encoder import TextEncoder
-from attngan.text.tokenizer import tokenize
-from attngan.text.vocabulary import Vocabulary
+from attngan.models.backbones import load_backbone
+from attngan.models.model import load_model
 from attngan.training.context import Context
 from attngan.training.damsm import DamsmTask
 from attngan.training.folder import claim_run_folder
 from attngan.training.gan import MODEL_FILE, GanTask
 from attngan.training.presets import Preset
+from attngan.training.starting_point import (
+    for_fine_tuning,
+    grow_vocabulary,
+    new_model,
+    new_projections,
+)
 from dgm_core.devices import resolve_device
 from dgm_core.errors import InputError
 from dgm_core.files import sha256_of
 from dgm_core.ops import Backend
-from dgm_core.training import Budget, checkpoint_path, train
+from dgm_core.training import Budget, position_in, train
 
-SECONDS_TO_FINISH = 10
-"""Kept out of a time budget, for the last step, the checkpoint and the model file."""
+SECONDS_TO_EXIT = 2
 
 
 def train_attngan(
@@ -44,9 +44,13 @@ def train_attngan(
     checkpoint_every: int | None = None,
     device: str = "auto",
     backend: Backend = "auto",
+    started: float | None = None,
 ) -> Path:
-    """Train on `dataset`, or resume the run in `out`. Returns the model file."""
-    started = time.monotonic()
+    """Train on `dataset`, or resume the run in `out`. Returns the model file.
+
+    `minutes` count from `started`, a `time.monotonic()` reading, or else from now.
+    """
+    started = time.monotonic() if started is None else started
     if minutes is not None and steps is not None:
         raise InputError("give a budget in minutes or in steps, not both")
     if minutes is not None and not 0 < minutes < math.inf:
@@ -65,40 +69,32 @@ def train_attngan(
     }
     with claim_run_folder(out, settings, seed) as seed:
         torch.manual_seed(seed)
-        model = initial or _new_model(split, preset, backend)
-        needs_damsm = model.image_projections is None
-        if needs_damsm:
-            model.image_projections = _new_projections(backbone, model)
+        model = initial or new_model(split, preset, backend)
+        learnt_words = initial is not None and grow_vocabulary(model, split, preset)
+        needs_damsm = learnt_words or model.image_projections is None
+        if model.image_projections is None:
+            model.image_projections = new_projections(backbone, model)
         model.networks().to(target)
         data = TrainingData(
             split, model.vocabulary, architecture.max_words, preset.fragment_share, seed
         )
         context = Context(model, backbone, data, target, out)
 
-        seconds = math.inf
-        if minutes is not None:
-            seconds = 60 * minutes - (time.monotonic() - started) - SECONDS_TO_FINISH
+        def seconds_left(already_trained: float) -> float:
+            """Of the budget, less what this process has spent and what earlier ones trained for."""
+            total = math.inf if minutes is None else 60 * minutes
+            return total - (time.monotonic() - started) - already_trained - SECONDS_TO_EXIT
+
         gan_steps = steps or (math.inf if minutes else preset.gan.steps)
-        damsm_seconds = 0.0
-        if needs_damsm:
-            budget = Budget(min(preset.damsm.steps, gan_steps), seconds * preset.damsm.budget_share)
-            if checkpoint_path(out, GanTask.name).exists():  # the GAN relies on DAMSM as it is
-                budget = Budget(steps=0)
-            damsm_seconds = train(DamsmTask(context, preset.damsm), budget, out).seconds
+        damsm_seconds = position_in(out, DamsmTask.name).seconds
+        # Once the GAN has begun it relies on DAMSM as it is, and its checkpoint holds a copy.
+        if needs_damsm and not position_in(out, GanTask.name).step:
+            damsm = preset.damsm if initial is None else for_fine_tuning(preset.damsm, len(split))
+            budget = Budget(min(damsm.steps, gan_steps), seconds_left(0) * damsm.budget_share)
+            train(DamsmTask(context, damsm), budget, out)
         gan = GanTask(context, preset.gan, continued=initial is not None)
-        train(gan, Budget(gan_steps, seconds - damsm_seconds), out, checkpoint_every)
+        if not train(
+            gan, Budget(gan_steps, seconds_left(damsm_seconds)), out, checkpoint_every
+        ).step:
+            raise InputError(f"{minutes} minutes ran out before the first GAN step: give it more")
     return out / MODEL_FILE
-
-
-def _new_model(split: PreparedSplit, preset: Preset, backend: Backend) -> Model:
-    captions = (tokenize(text) for entry in split.entries for text in entry.captions)
-    vocabulary = Vocabulary.count(captions, preset.min_word_count)
-    generator = Generator(preset.architecture, backend)
-    generator.initialise()
-    text_encoder = TextEncoder(preset.architecture, len(vocabulary))
-    return Model(preset.architecture, vocabulary, text_encoder, generator)
-
-
-def _new_projections(backbone: Backbone, model: Model) -> ImageProjections:
-    regions, pooled = backbone.channels[-2:]
-    return ImageProjections(regions, pooled, model.architecture.code_size)

@@ -29,6 +29,10 @@ class Position:
     """The share of the budget spent. It never falls, even when the budget grows."""
 
 
+def checkpoint_path(folder: Path, task_name: str) -> Path:
+    return folder / f"{task_name}.checkpoint"
+
+
 def save_checkpoint(
     path: Path, parts: Mapping[str, Stateful], position: Position, device: torch.device
 ) -> None:
@@ -44,13 +48,24 @@ def save_checkpoint(
         torch.save(checkpoint, stream)
 
 
-def load_checkpoint(path: Path, parts: Mapping[str, Stateful], device: torch.device) -> Position:
+def position_in(folder: Path, task_name: str) -> Position:
+    """How far the task's checkpoint in `folder` has come, or the start if it has none."""
+    path = checkpoint_path(folder, task_name)
+    return Position(**_read(path)["position"]) if path.exists() else Position()
+
+
+def _read(path: Path) -> dict[str, Any]:
     try:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        checkpoint: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:
         raise InputError(f"{path} is not a readable checkpoint") from error
     if checkpoint["format_version"] > FORMAT_VERSION:
         raise InputError(f"{path} was written by a newer release: upgrade to resume it")
+    return checkpoint
+
+
+def load_checkpoint(path: Path, parts: Mapping[str, Stateful], device: torch.device) -> Position:
+    checkpoint = _read(path)
     for name, part in parts.items():
         part.load_state_dict(checkpoint["parts"][name])
     torch.set_rng_state(checkpoint["cpu_random_state"])

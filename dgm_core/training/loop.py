@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -15,11 +15,18 @@ import torch
 from torch import Tensor
 
 from dgm_core.errors import InputError, TrainingInterrupted
-from dgm_core.training.checkpoint import Position, Stateful, load_checkpoint, save_checkpoint
+from dgm_core.training.checkpoint import (
+    Position,
+    Stateful,
+    checkpoint_path,
+    load_checkpoint,
+    save_checkpoint,
+)
 from dgm_core.training.progress import ProgressDisplay
 
 SECONDS_BETWEEN_CHECKPOINTS = 240
 SECONDS_BETWEEN_REPORTS = 2
+FINISH_MARGIN = 1.5
 
 
 class Task(Protocol):
@@ -49,10 +56,6 @@ class Budget:
         return min(1.0, max(position.step / self.steps, position.seconds / self.seconds))
 
 
-def checkpoint_path(folder: Path, task_name: str) -> Path:
-    return folder / f"{task_name}.checkpoint"
-
-
 def train(
     task: Task, budget: Budget, folder: Path, checkpoint_every: int | None = None
 ) -> Position:
@@ -72,14 +75,20 @@ def train(
 
     spent_at_start, started = budget.spent(position), time.monotonic()
     earlier_seconds, last_report, last_save = position.seconds, -math.inf, started
+    time_limit = budget.seconds
+    if time_limit < math.inf and spent_at_start < 1:  # learn how long finishing will take
+        save_and_publish()
+        time_limit -= FINISH_MARGIN * (time.monotonic() - started)
     unreported: list[dict[str, Tensor]] = []
     with display, _deferred_signals() as stop, (folder / "losses.jsonl").open("a") as log:
         while budget.spent(position) < 1 and not stop.is_set():
             position.fraction = max(position.fraction, budget.spent(position))
+            step_began = time.monotonic()
             unreported.append(task.step(position.step, position.fraction))
             now = time.monotonic()
             position.step += 1
             position.seconds = earlier_seconds + now - started
+            budget = replace(budget, seconds=time_limit - (now - step_began))  # room for a step
             spent = budget.spent(position)
             save_due = now - last_save >= SECONDS_BETWEEN_CHECKPOINTS or bool(
                 checkpoint_every and position.step % checkpoint_every == 0

@@ -63,7 +63,7 @@ def test_stages_and_attention(attngan, tmp_path):
         (["generate", "a bird", "--out", "cut/inside"], "Not a directory"),
         (["generate", "a bird", "--device", "cuda:99"], "not available"),
         (["generate", "a bird", "--device", "gpu"], "unknown device"),
-        (["prepare", ".", "--out", "new"], "CUB's layout"),
+        (["prepare", ".", "--out", "new"], "no captioned photos"),
         (["train", ".", "--out", "new"], "not a prepared dataset"),
         (["train", ".", "--out", "new", "--minutes", 1, "--steps", 1], "not both"),
         (["train", ".", "--out", "new", "--minutes", "nan"], "minutes"),

@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from attngan.text.caption_file import read_caption_file
 from attngan.text.encoding import read_caption
 from attngan.text.spelling import known_form
 from attngan.text.tokenizer import tokenize, tokenize_as_authors
 from attngan.text.vocabulary import PADDING, Vocabulary
 from dgm_core.errors import InputError
+from dgm_core.files import read_lines
 from tests.support import python
 
 WORDS = "a bird red yellow wings belly beak feathers broad orange patch black plain brown white"
@@ -115,4 +115,4 @@ def test_unusable_captions_are_refused(text, cause):
 def test_caption_files_as_people_save_them(tmp_path, encoding, newline):
     lines = ["a bird’s “red” beak", "", "  a café bird "]
     (tmp_path / "c.txt").write_bytes(newline.join(lines).encode(encoding))
-    assert read_caption_file(tmp_path / "c.txt") == {1: lines[0], 3: "a café bird"}
+    assert read_lines(tmp_path / "c.txt") == {1: lines[0], 3: "a café bird"}

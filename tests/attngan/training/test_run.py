@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -7,8 +8,10 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from attngan import TextToImage
+from attngan.data.prepare import prepare
 from attngan.evaluation.colour_swap import colour_swap
 from attngan.models.discriminators import Logits
+from attngan.models.model import load_model
 from attngan.training.folder import claim_run_folder
 from attngan.training.gan import GanTask
 from attngan.training.losses import discriminator_loss, kl_loss
@@ -89,3 +92,17 @@ def test_losses_have_their_known_values():
     fake = Logits(-sure, -sure, None)
     assert discriminator_loss(Logits(sure, sure, -sure), fake, hinge=True) == 0
     assert discriminator_loss(Logits(sure, sure, sure), fake, hinge=False) == pytest.approx(20 / 3)
+
+
+def test_init_grows_the_vocabulary(toy_source, toy_run, tmp_path, brief):
+    (tmp_path / "photos").mkdir()
+    for number, photo in enumerate(sorted(toy_source.rglob("0001.jpg"))):
+        shutil.copy(photo, tmp_path / f"photos/{number}.jpg")
+        (tmp_path / f"photos/{number}.txt").write_text("a crimson bird" if number < 2 else "a bird")
+    prepare(tmp_path / "photos", tmp_path / "set", lambda line: None)
+    initial = toy_run / "model.safetensors"
+    tuned = train_attngan(
+        tmp_path / "set", tmp_path / "run", brief, steps=2, init=initial, device="cpu"
+    )
+    assert load_model(tuned).vocabulary.words == (*load_model(initial).vocabulary.words, "crimson")
+    assert '"damsm"' in (tmp_path / "run/losses.jsonl").read_text().splitlines()[0]

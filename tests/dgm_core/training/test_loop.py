@@ -58,7 +58,7 @@ def test_a_larger_budget_extends_a_run_without_turning_its_schedule_back(tmp_pat
 def test_seconds_bound_a_run(tmp_path, monkeypatch):
     clock = []
     monkeypatch.setattr(time, "monotonic", lambda: float(len(clock)))
-    assert train(Regression(clock.append), Budget(seconds=5), tmp_path).step == 5
+    assert train(Regression(clock.append), Budget(seconds=5.5), tmp_path).step == 5
 
 
 def test_a_non_finite_loss_leaves_the_last_good_checkpoint(tmp_path):

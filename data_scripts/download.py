@@ -1,6 +1,6 @@
-"""Download CUB-200-2011 with its captions and AttnGAN's split, ready for `attngan prepare`.
+"""Download a captioned dataset, ready for `attngan prepare`.
 
-Usage: python data_scripts/download_cub.py data/birds
+Usage: python data_scripts/download.py cub data/birds
 
 It needs only the standard library. Run it again to resume.
 """
@@ -14,6 +14,7 @@ import urllib.error
 import urllib.request
 import zipfile
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from http import HTTPStatus
 from pathlib import Path
@@ -45,6 +46,18 @@ CAPTIONS = Archive(
     'https://github.com/taoxugit/AttnGAN (the "birds" link under "Data")',
     None,
 )
+
+
+def coco(year: int) -> list[Archive]:
+    paths = f"annotations/annotations_trainval{year}", f"zips/val{year}", f"zips/train{year}"
+    page = "https://cocodataset.org/#download"
+    return [
+        Archive(f"{Path(path).name}.zip", f"http://images.cocodataset.org/{path}.zip", page, None)
+        for path in paths
+    ]
+
+
+DATASETS = {"cub": [CAPTIONS, PHOTOS], "coco2014": coco(2014), "coco2017": coco(2017)}
 
 
 class DownloadError(Exception):
@@ -120,28 +133,36 @@ def unpack_captions(path: Path, folder: Path) -> None:
             content.extractall(folder, [n for n in content.namelist() if n.startswith("text/")])
 
 
-def download_cub(folder: Path, photos: Archive = PHOTOS, captions: Archive = CAPTIONS) -> None:
+def unpack(path: Path, folder: Path) -> None:
+    if path.name == CAPTIONS.name:
+        unpack_captions(path, folder)
+    elif path.suffix == ".zip":
+        with zipfile.ZipFile(path) as content:
+            content.extractall(folder)
+    else:
+        with tarfile.open(path) as tar:
+            tar.extractall(folder, filter="data")
+
+
+def download(archives: Sequence[Archive], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    print(f"Fetching {captions.name}", flush=True)
-    unpack_captions(fetch(captions, folder), folder)
-    print(f"Fetching {photos.name} (1.2 GB, and as much again unpacked)", flush=True)
-    with tarfile.open(fetch(photos, folder)) as content:
-        content.extractall(folder, filter="data")
-    print(f"Done. Next: attngan prepare {folder} --out data/cub")
+    for archive in archives:
+        print(f"Fetching {archive.name}", flush=True)
+        unpack(fetch(archive, folder), folder)
+    print(f"Done. Next: attngan prepare {folder} --out DATASET")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Download CUB with its captions.")
+    parser = argparse.ArgumentParser(description="Download a captioned dataset.")
+    parser.add_argument("dataset", choices=DATASETS)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--photos-url", default=PHOTOS.url, help=f"a mirror of {PHOTOS.name}")
-    parser.add_argument("--captions-url", default=CAPTIONS.url, help=f"a mirror of {CAPTIONS.name}")
+    parser.add_argument("--mirror", metavar="URL", help="a folder that serves the same archives")
     arguments = parser.parse_args()
+    archives = DATASETS[arguments.dataset]
+    if arguments.mirror:
+        archives = [replace(a, url=f"{arguments.mirror.rstrip('/')}/{a.name}") for a in archives]
     try:
-        download_cub(
-            arguments.folder,
-            replace(PHOTOS, url=arguments.photos_url),
-            replace(CAPTIONS, url=arguments.captions_url),
-        )
+        download(archives, arguments.folder)
     except (DownloadError, OSError, ValueError) as error:
         sys.exit(f"error: {error}")
 

@@ -9,7 +9,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from attngan.data.cub import read_cub
-from data_scripts.download_cub import CAPTIONS, PHOTOS, DownloadError, download_cub, fetch
+from data_scripts.download import CAPTIONS, PHOTOS, DownloadError, coco, download, fetch
+from tests.support import python
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -60,7 +61,7 @@ def server(toy_source, monkeypatch):
 
 def test_the_result_is_ready_to_prepare_and_is_fetched_once(server, tmp_path):
     for _ in range(2):
-        download_cub(tmp_path, server.photos, server.captions)
+        download([server.captions, server.photos], tmp_path)
     photos = read_cub(tmp_path)["train"]
     assert len(photos) == 80 and all(photo.captions and photo.path.exists() for photo in photos)
     assert server.starts == [0, 0]
@@ -96,3 +97,11 @@ def test_a_dead_link_names_a_manual_route_that_works(server, tmp_path):
         fetch(server.photos, tmp_path)
     (tmp_path / PHOTOS.name).write_bytes(content)
     assert fetch(server.photos, tmp_path).exists()
+
+
+def test_the_script_fetches_coco_from_a_mirror(server, tmp_path):
+    server.files = {f"/{a.name}": zipped({f"{a.name[:-4]}/file": b"x"}) for a in coco(2017)}
+    mirror = f"http://127.0.0.1:{server.server_port}"
+    run = python("data_scripts/download.py", "coco2017", tmp_path, "--mirror", mirror)
+    assert run.returncode == 0, run.stderr
+    assert len(list(tmp_path.glob("*/file"))) == 3
