@@ -6,7 +6,7 @@ KERNEL_SOURCES := $(wildcard csrc/*/*)
 
 .PHONY: demo test lint bench install
 
-demo: install
+demo: $(VENV)/.kernels
 	$(BIN)/attngan generate "$$CAPTION" -n 4 --out images
 export CAPTION
 

@@ -3,6 +3,9 @@
 MAX_IMAGES = 100_000
 """In one call."""
 
+MAX_FIGURE_IMAGES = 2500
+"""In one grid, strip or map."""
+
 MAX_SEED = 2**63 - 1
 MAX_CAPTION_CHARACTERS = 5000
 MAX_CAPTION_FILE_BYTES = 50_000_000

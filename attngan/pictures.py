@@ -1,12 +1,18 @@
-"""From tensors to pictures, and pictures into a captioned grid."""
+"""From tensors to pictures, and pictures into grids and files."""
 
 import textwrap
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
+from dgm_core.errors import InputError
+from dgm_core.files import replace_atomically, require_new
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif")
 FONT_SIZE, LINE_HEIGHT, CHARACTER_WIDTH, MARGIN = 15, 19, 7.4, 4
 
 
@@ -16,18 +22,40 @@ def to_pictures(images: Tensor) -> list[Image.Image]:
     return [Image.fromarray(image) for image in pixels]
 
 
+def tile(pictures: Sequence[Image.Image], columns: int) -> Image.Image:
+    """`pictures` of one size, row by row."""
+    width, height = pictures[0].size
+    sheet = Image.new("RGB", (width * columns, height * -(-len(pictures) // columns)), "white")
+    for index, picture in enumerate(pictures):
+        sheet.paste(picture, (index % columns * width, index // columns * height))
+    return sheet
+
+
 def image_grid(pictures: Sequence[Image.Image], titles: Sequence[str]) -> Image.Image:
     """`pictures` of one size in rows, under a title for each column."""
-    width, height = pictures[0].size
+    width = pictures[0].width
     wrapped = [textwrap.wrap(title, int(width / CHARACTER_WIDTH), max_lines=5) for title in titles]
     header = LINE_HEIGHT * max(map(len, wrapped)) + 2 * MARGIN
-    rows = -(-len(pictures) // len(titles))
-    grid = Image.new("RGB", (width * len(titles), header + height * rows), "white")
+    body = tile(pictures, len(titles))
+    grid = Image.new("RGB", (body.width, header + body.height), "white")
+    grid.paste(body, (0, header))
     draw, font = ImageDraw.Draw(grid), ImageFont.load_default(FONT_SIZE)
     for column, lines in enumerate(wrapped):
         for row, line in enumerate(lines):
             draw.text((column * width + MARGIN, MARGIN + row * LINE_HEIGHT), line, "black", font)
-    for index, picture in enumerate(pictures):
-        row, column = divmod(index, len(titles))
-        grid.paste(picture, (column * width, header + row * height))
     return grid
+
+
+def check_new_picture(path: Path) -> None:
+    if path.suffix.lower() not in SUFFIXES:
+        raise InputError(f"{path} must end in {', '.join(SUFFIXES)}")
+    require_new(path)
+
+
+def save_new_picture(frames: Sequence[Image.Image], path: Path) -> None:
+    """Several frames make a looping animation."""
+    options: dict[str, Any] = {"quality": 90}
+    if len(frames) > 1:
+        options = {"save_all": True, "append_images": frames[1:], "duration": 80, "loop": 0}
+    with replace_atomically(path) as stream:
+        frames[0].save(stream, Image.registered_extensions()[path.suffix.lower()], **options)

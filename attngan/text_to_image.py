@@ -1,7 +1,8 @@
 """Generating images from captions."""
 
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from itertools import islice
 from os import PathLike
@@ -14,7 +15,9 @@ from torch import Tensor
 from attngan.limits import MAX_IMAGES, MAX_SEED
 from attngan.models.architecture import STAGE_SIZES
 from attngan.models.blocks import fold_blocks
+from attngan.models.generator import Drawing
 from attngan.models.model import BUNDLED_MODEL, Model, load_model
+from attngan.models.text_encoder import TextCodes
 from attngan.pictures import to_pictures
 from attngan.text.encoding import Caption, pad_captions, read_caption
 from dgm_core.devices import Precision, has_fast_bf16, resolve_device
@@ -133,25 +136,47 @@ class TextToImage:
         return (
             sample
             for batch in iter(lambda: list(islice(jobs, size)), [])
-            for sample in self._draw(batch, truncation, stages or attention, attention)
+            for sample in self._samples(batch, truncation, stages or attention, attention)
         )
 
     @torch.inference_mode()
-    def _draw(
+    def encode(self, captions: Iterable[Caption]) -> TextCodes:
+        ids = [[self.model.vocabulary.ids[word] for word in caption.words] for caption in captions]
+        with _without_tf32(self.device):
+            return self.model.text_encoder.forward(*pad_captions(ids))
+
+    def noise(self, seeds: Iterable[int]) -> Tensor:
+        """A row for each seed: the generator's noise, then the condition's. Drawn on the CPU."""
+        size = self.model.architecture.noise_size + self.model.architecture.condition_size
+        sources = (torch.Generator().manual_seed(seed) for seed in seeds)
+        return torch.stack([torch.randn(size, generator=s, dtype=torch.float32) for s in sources])
+
+    @torch.inference_mode()
+    def draw(
+        self,
+        text: TextCodes,
+        noise: Tensor,
+        sizes: Collection[int] = STAGE_SIZES[-1:],
+        keep_attention: bool = False,
+        after_level: Callable[[Tensor], Tensor] = lambda features: features,
+    ) -> Drawing:
+        """Run the generator at this object's precision."""
+        noises = noise.to(self.device).tensor_split([self.model.architecture.noise_size], 1)
+        with (
+            torch.autocast(self.device.type, torch.bfloat16, self.bf16),
+            _without_tf32(self.device),
+        ):
+            return self.model.generator.forward(
+                text, noises[0], noises[1], sizes, keep_attention, after_level
+            )
+
+    def _samples(
         self, jobs: list[tuple[int, Caption]], truncation: float, stages: bool, attention: bool
     ) -> list[Sample]:
-        model, architecture = self.model, self.model.architecture
-        ids = [[model.vocabulary.ids[word] for word in caption.words] for _, caption in jobs]
-        text = model.text_encoder(*pad_captions(ids))
-        sizes = (architecture.noise_size, architecture.condition_size)
-        noise = torch.stack([_noise(seed, sum(sizes)) for seed, _ in jobs]) * truncation
-        with torch.autocast(self.device.type, torch.bfloat16, self.bf16):
-            drawing = model.generator(
-                text,
-                *noise.to(self.device).split(sizes, 1),
-                STAGE_SIZES if stages else STAGE_SIZES[-1:],
-                attention,
-            )
+        text = self.encode(caption for _, caption in jobs)
+        noise = truncation * self.noise(seed for seed, _ in jobs)
+        sizes = STAGE_SIZES if stages else STAGE_SIZES[-1:]
+        drawing = self.draw(text, noise, sizes, keep_attention=attention)
         pictures = {size: to_pictures(images) for size, images in drawing.images.items()}
         weights = {size: maps.float().cpu() for size, maps in drawing.attention.items()}
         return [
@@ -169,9 +194,14 @@ def random_seed() -> int:
     return secrets.randbelow(10**9)
 
 
-def _noise(seed: int, size: int) -> Tensor:
-    """Drawn on the CPU, so that devices agree."""
-    return torch.randn(size, generator=torch.Generator().manual_seed(seed), dtype=torch.float32)
+def _without_tf32(device: torch.device) -> AbstractContextManager[object]:
+    """By default cuDNN rounds float32 to 10 bits, and devices would not agree."""
+    if device.type != "cuda":
+        return nullcontext()
+    flags: AbstractContextManager[object] = torch.backends.cudnn.flags(
+        enabled=True, allow_tf32=False
+    )
+    return flags
 
 
 def _uses_bf16(precision: Precision, device: torch.device, backend: Backend) -> bool:

@@ -3,8 +3,9 @@
 import hashlib
 import io
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
@@ -30,10 +31,17 @@ def replace_atomically(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
+def require_new(path: Path) -> None:
+    """Check, before slow work, that `path` can be created and would replace nothing."""
+    if path.exists():
+        raise InputError(f"{path} already exists: choose another name with --out")
+    path.parent.mkdir(parents=True, exist_ok=True)
+
+
 def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
-    """The text of a file in one of TEXT_ENCODINGS."""
-    with path.open("rb") as stream:
-        content = stream.read(min(max_bytes + 1, path.stat().st_size or max_bytes + 1))
+    """The text of a file in one of TEXT_ENCODINGS. The path "-" is standard input."""
+    with nullcontext(sys.stdin.buffer) if path == Path("-") else path.open("rb") as stream:
+        content = stream.read(max_bytes + 1)
     if len(content) > max_bytes:
         raise InputError(f"{path} is over the limit of {max_bytes // 10**6} MB")
     text = from_bytes(content, cp_isolation=TEXT_ENCODINGS, threshold=1.0).best()

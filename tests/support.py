@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -37,6 +38,10 @@ def with_gradients(function, inputs):
 def output_gradient(output):
     values = torch.randint(-8, 9, output.shape, generator=torch.Generator().manual_seed(1)) / 8
     return torch.empty_like(output).copy_(values)
+
+
+def pixel_difference(first, second):
+    return np.abs(np.array(first, int) - np.array(second, int))
 
 
 def doubles(*tensors):

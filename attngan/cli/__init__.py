@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from attngan.cli import evaluate, generate, import_, info, prepare, train
+from attngan.cli import evaluate, explore, export, generate, import_, info, prepare, train
 from dgm_core.errors import InputError, TrainingInterrupted
 from dgm_core.memory import keep_freed_memory
 
@@ -20,6 +20,8 @@ app.command()(generate.generate)
 app.command()(prepare.prepare)
 app.command()(train.train)
 app.command()(evaluate.evaluate)
+app.add_typer(explore.app, name="explore")
+app.command()(export.export)
 app.command("import")(import_.import_)
 app.command()(info.info)
 

@@ -3,8 +3,6 @@ from typing import Annotated
 
 import typer
 
-from dgm_core.errors import InputError
-
 
 def import_(
     generator: Annotated[Path, typer.Option(metavar="FILE", help="Such as bird_AttnGAN2.pth.")],
@@ -24,10 +22,8 @@ def import_(
     """
     from attngan.models.authors_format import import_model
     from attngan.models.model import save_model
+    from dgm_core.files import require_new
 
-    if out.exists():
-        raise InputError(f"{out} already exists: choose another name")
-    model = import_model(generator, text_encoder, vocabulary, image_encoder)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    save_model(model, out)
+    require_new(out)
+    save_model(import_model(generator, text_encoder, vocabulary, image_encoder), out)
     print(out)

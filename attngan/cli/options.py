@@ -20,4 +20,7 @@ Seed = Annotated[
 ModelFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Default: the bundled bird model.")
 ]
+CaptionFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="One caption a line; - is standard input.")
+]
 Dataset = Annotated[Path, typer.Argument(help="A folder made by attngan prepare.")]

@@ -1,6 +1,6 @@
 """The attentional generator: from noise and a caption's codes to 64, 128 and 256 px images."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import torch
@@ -96,6 +96,7 @@ class Generator(nn.Module):
         condition_noise: Tensor,
         sizes: Collection[int] = STAGE_SIZES,
         keep_attention: bool = False,
+        after_level: Callable[[Tensor], Tensor] = lambda features: features,
     ) -> Drawing:
         """Draw the stages in `sizes`, skipping any work that they do not need."""
         additive = self.architecture.additive_stages
@@ -106,6 +107,7 @@ class Generator(nn.Module):
         images, attention, canvas = {}, {}, None
         for level in self.levels:
             features, weights = level(features, text, keep_attention)
+            features = after_level(features)
             size = features.shape[-1]
             if weights is not None:
                 attention[size] = weights

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from attngan import TextToImage
 from attngan.training.presets import TINY
 from attngan.training.run import train_attngan
 
@@ -11,6 +12,11 @@ def toy_run(toy_dataset):
     folder = toy_dataset.with_name("run")
     train_attngan(toy_dataset, folder, TINY, seed=0, device="cpu")
     return folder
+
+
+@pytest.fixture(scope="session")
+def pipeline():
+    return TextToImage.load(precision="fp32")
 
 
 @pytest.fixture

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 import torch
 
@@ -6,17 +5,9 @@ from attngan import TextToImage
 from attngan.evaluation.colour_swap import colour_swap
 from attngan.models.model import BUNDLED_MODEL
 from dgm_core.errors import InputError
+from tests.support import pixel_difference
 
 CAPTIONS = ["a red bird", "this small yellow bird has black wings, a black crown and a short beak"]
-
-
-@pytest.fixture(scope="module")
-def pipeline():
-    return TextToImage.load(precision="fp32")
-
-
-def difference(first, second):
-    return np.abs(np.array(first, int) - np.array(second, int))
 
 
 def test_an_image_follows_from_its_caption_and_seed_alone(pipeline):
@@ -24,17 +15,20 @@ def test_an_image_follows_from_its_caption_and_seed_alone(pipeline):
     assert [(image.size, image.mode) for image in together] == [((256, 256), "RGB")] * 6
     for k, image in enumerate(together):
         assert (
-            difference(image, pipeline.generate(CAPTIONS[k // 3], seed=10 + k).images[0]).max() <= 1
+            pixel_difference(
+                image, pipeline.generate(CAPTIONS[k // 3], seed=10 + k).images[0]
+            ).max()
+            <= 1
         )
-    assert difference(together[0], together[1]).mean() > 5
+    assert pixel_difference(together[0], together[1]).mean() > 5
 
 
 def test_backends_and_precisions_agree(pipeline):
     expected = pipeline.generate(CAPTIONS, seed=0).images
     plain = TextToImage.load(backend="torch", precision="fp32")
-    assert difference(plain.generate(CAPTIONS, seed=0).images, expected).max() <= 1
+    assert pixel_difference(plain.generate(CAPTIONS, seed=0).images, expected).max() <= 1
     half = TextToImage.load(precision="bf16").generate(CAPTIONS, seed=0).images
-    assert 0 < difference(half, expected).mean() < 3
+    assert 0 < pixel_difference(half, expected).mean() < 3
 
 
 def test_the_callers_random_state_is_left_alone():
@@ -56,11 +50,13 @@ def test_stages_attention_and_notes(pipeline):
     assert {128, 256} <= set(sample.attention)
     for size, weights in sample.attention.items():  # so padding got none
         torch.testing.assert_close(weights.sum(0), torch.ones(size // 2, size // 2))
-    assert difference(sample.image, pipeline.generate(CAPTIONS[0], seed=0).images[0]).max() <= 1
+    assert (
+        pixel_difference(sample.image, pipeline.generate(CAPTIONS[0], seed=0).images[0]).max() <= 1
+    )
 
 
 def test_no_noise_means_one_image(pipeline):
-    assert difference(*pipeline.generate(CAPTIONS[0], 2, 0, truncation=0).images).max() <= 1
+    assert pixel_difference(*pipeline.generate(CAPTIONS[0], 2, 0, truncation=0).images).max() <= 1
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import io
 import sys
 
 import pytest
@@ -25,17 +26,17 @@ def attngan(tmp_path, monkeypatch, capsys):
 
 
 def test_images_are_numbered_recorded_and_never_overwritten(attngan, tmp_path):
-    (tmp_path / "more.txt").write_text("../../a yelow bird\n")
+    (tmp_path / "more.txt").write_text("../../a yelloww bird\n")
     status, output = attngan(
         "generate", "a red bird", "--captions", "more.txt", "-n", 2, "--seed", 5
     )
     assert status == 0
-    assert "more.txt line 1: read 'yelow' as 'yellow'" in output.err or "yelow" in output.out
+    assert "more.txt line 1: read 'yelloww' as 'yellow'" in output.err
     first = {path: path.read_bytes() for path in sorted((tmp_path / "images").iterdir())}
     assert [tmp_path / line for line in output.out.splitlines()] == list(first)
     records = [Image.open(path).text for path in first]
     assert [record["seed"] for record in records] == ["5", "6", "7", "8"]
-    assert [record["caption"] for record in records[1:3]] == ["a red bird", "../../a yelow bird"]
+    assert [record["caption"] for record in records[1:3]] == ["a red bird", "../../a yelloww bird"]
     assert records[0]["model"].startswith("cub.safetensors sha256:")
 
     _, output = attngan("generate", "a red bird")
@@ -63,6 +64,10 @@ def test_stages_and_attention(attngan, tmp_path):
         (["generate", "a bird", "--out", "cut/inside"], "Not a directory"),
         (["generate", "a bird", "--device", "cuda:99"], "not available"),
         (["generate", "a bird", "--device", "gpu"], "unknown device"),
+        (["explore", "swap", "a red bird"], "braces"),
+        (["explore", "swap", "a {red,blue} bird", "--out", "cut"], "must end in"),
+        (["explore", "map", "a bird", "-n", 10**6], "2,500"),
+        (["export", "--out", "cut"], "already exists"),
         (["prepare", ".", "--out", "new"], "no captioned photos"),
         (["train", ".", "--out", "new"], "not a prepared dataset"),
         (["train", ".", "--out", "new", "--minutes", 1, "--steps", 1], "not both"),
@@ -74,6 +79,30 @@ def test_bad_input_gets_one_line_and_writes_nothing(attngan, tmp_path, arguments
     message, _ = attngan(*arguments)
     assert message.startswith("error: ") and cause in message and "\n" not in message
     assert [path.name for path in tmp_path.iterdir()] == ["cut"]
+
+
+def test_captions_from_standard_input(attngan, monkeypatch):
+    monkeypatch.setattr(
+        sys, "stdin", io.TextIOWrapper(io.BytesIO(b"a red bird\r\n\r\na qqqq bird"))
+    )
+    status, output = attngan("generate", "--captions", "-", "--seed", 0)
+    assert (status, len(output.out.splitlines())) == (0, 2)
+    assert output.err == "standard input line 3: dropped the unknown word 'qqqq'\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "width", "frames"),
+    [
+        (["swap", "a {red,blue} bird", "--rows", 1], 512, 1),
+        (["interpolate", "a red bird", "--frames", 3], 768, 1),
+        (["interpolate", "a red bird", "a blue bird", "--frames", 3, "--out", "x.gif"], 256, 4),
+        (["map", "a {red,blue} bird", "-n", 7], 3 * 96, 1),
+    ],
+)
+def test_explore(attngan, arguments, width, frames):
+    picture = Image.open(attngan("explore", *arguments)[1].out.strip())
+    assert (picture.width, picture.n_frames) == (width, frames)
+    assert "already exists" in attngan("explore", *arguments)[0]
 
 
 def test_prepare_train_generate(attngan, toy_source, tmp_path):

@@ -1,0 +1,51 @@
+"""Captions and seeds as the commands take and report them."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from attngan.limits import MAX_CAPTION_FILE_BYTES
+from dgm_core.errors import InputError
+
+if TYPE_CHECKING:
+    from attngan.text.encoding import Caption
+    from attngan.text_to_image import TextToImage
+
+
+def read_captions(
+    pipeline: "TextToImage", typed: list[str], file: Path | None
+) -> dict[str, "Caption"]:
+    """The typed captions and then the file's, each under a name for its place."""
+    from dgm_core.files import read_lines
+
+    texts = {f"caption {number}": text for number, text in enumerate(typed, 1)}
+    if file is not None:
+        name = "standard input" if file == Path("-") else file
+        if not (lines := read_lines(file, MAX_CAPTION_FILE_BYTES)):
+            raise InputError(f"{name} holds no caption")
+        texts |= {f"{name} line {number}": text for number, text in lines.items()}
+    if not texts:
+        raise InputError("give a caption, or a file of them with --captions")
+    captions = {}
+    for place, text in texts.items():
+        try:
+            captions[place] = pipeline.read(text)
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
+    return captions
+
+
+def report_notes(captions: dict[str, "Caption"]) -> None:
+    for place, caption in captions.items():
+        for note in caption.notes:
+            print(f"{place}: {note}", file=sys.stderr)
+
+
+def announced_seed(seed: int | None) -> int:
+    """`seed`, or a random one, which is printed."""
+    from attngan.text_to_image import random_seed
+
+    if seed is None:
+        seed = random_seed()
+        print(f"seed {seed}", file=sys.stderr)
+    return seed
