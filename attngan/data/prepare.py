@@ -77,7 +77,9 @@ def _plan(photos: list[Photo], report: Report) -> Iterator[Crop]:
 
 
 def _entry(photo: Photo, region: Rectangle) -> Entry:
-    return Entry(photo.name, photo.label, *stored_size(region), photo.captions)
+    return Entry(
+        photo.name, photo.label, *stored_size(region), photo.captions, photo.box is not None
+    )
 
 
 def _write_pixels(crops: list[Crop], out: Path, split: str, report: Report) -> list[Entry]:

@@ -22,6 +22,8 @@ class Entry:
     width: int
     height: int
     captions: tuple[str, ...]
+    boxed: bool
+    """Cropped around a subject's box, so that its border is background."""
 
     @property
     def byte_count(self) -> int:

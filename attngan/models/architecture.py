@@ -23,6 +23,8 @@ class Architecture:
     """At 4, 8, ... 128 px."""
     attention_from: int = 64
     """Feature maps of this size and up attend to the words."""
+    noise_until: int = 0
+    """Feature maps up to this size also get a bias from the noise, for image-wide variation."""
     stage_sizes: tuple[int, ...] = STAGE_SIZES
     """The stages that draw. The authors' AttnDCGAN has only the last."""
     additive_stages: bool = False

@@ -123,6 +123,8 @@ class FeatureHead(Head):
 
 
 THUMBNAIL_SIZE = 32
+THUMBNAIL_GAIN = 16
+"""Without it, spectral norm leaves the pixel head a hundredth of the other heads' gradient."""
 
 
 def feature_heads(channels: Sequence[int], width: int, code_size: int) -> list[FeatureHead]:
@@ -139,4 +141,5 @@ def feature_heads(channels: Sequence[int], width: int, code_size: int) -> list[F
 
 
 def feature_head_inputs(images: Tensor, maps: Sequence[Tensor]) -> list[Tensor]:
-    return [F.avg_pool2d(images, images.shape[-1] // THUMBNAIL_SIZE), *maps, maps[-2]]
+    thumbnails = F.avg_pool2d(images, images.shape[-1] // THUMBNAIL_SIZE)
+    return [THUMBNAIL_GAIN * thumbnails, *maps, maps[-2]]

@@ -75,10 +75,14 @@ class Generator(nn.Module):
         )
         self.levels = nn.ModuleList()
         self.heads = nn.ModuleDict()
+        self.noise_biases = nn.ModuleDict()
         for index, size in enumerate(LEVEL_INPUT_SIZES):
             code_size = architecture.code_size if size >= architecture.attention_from else None
             blocks = architecture.residual_blocks[index]
             self.levels.append(Level(widths[index], widths[index + 1], blocks, code_size, backend))
+            if 2 * size <= architecture.noise_until:
+                bias = nn.Linear(architecture.noise_size, widths[index + 1], bias=False)
+                self.noise_biases[str(2 * size)] = bias
             if 2 * size in architecture.stage_sizes:
                 self.heads[str(2 * size)] = ImageHead(widths[index + 1], backend)
 
@@ -87,7 +91,7 @@ class Generator(nn.Module):
         for name, weight in self.named_parameters():
             later_head = name.startswith("heads.") and f".{STAGE_SIZES[0]}." not in name
             if weight.dim() > 1 and not (later_head and self.architecture.additive_stages):
-                nn.init.orthogonal_(weight)
+                nn.init.orthogonal_(weight, 0.2 if name.startswith("noise_biases") else 1)
 
     def forward(
         self,
@@ -109,6 +113,8 @@ class Generator(nn.Module):
             features, weights = level(features, text, keep_attention)
             features = after_level(features)
             size = features.shape[-1]
+            if str(size) in self.noise_biases:
+                features = features + self.noise_biases[str(size)](noise)[..., None, None]
             if weights is not None:
                 attention[size] = weights
             if str(size) in self.heads and (size in sizes or additive):

@@ -35,6 +35,8 @@ class GanTask:
         self.context, self.settings, self.device = context, settings, context.device
         self.phases = (replace(settings.phases[-1], start=0.0),) if continued else settings.phases
         self.warm_up_steps = settings.warm_up_steps if continued else 0
+        boxed = all(entry.boxed for entry in context.data.split.entries)
+        self.holds_backdrop = boxed and settings.backdrop_weight > 0
         model = context.model
         model.text_encoder.requires_grad_(False).eval()
         context.projections.requires_grad_(False)
@@ -67,6 +69,10 @@ class GanTask:
         batch = context.data.batch(step, phase.batch_size)
         photos = context.data.images(batch.indices, step, self.device)
         text, *noises = self._generator_inputs(batch.captions)
+        if twins := self._twins(phase):
+            for noise in noises:
+                noise[-twins:] = noise[:twins]
+        self._set_learning_rates(fraction)
         wrong = context.model.text_encoder(*batch.mismatched).sentence
         moves = step >= self.warm_up_steps
         with context.autocast():
@@ -103,6 +109,16 @@ class GanTask:
         ]
         (context.folder / "samples").mkdir(exist_ok=True)
         image_grid(pictures, titles).save(context.folder / "samples" / f"step-{step:07d}.jpg")
+
+    def _twins(self, phase: Phase) -> int:
+        """How many images at the batch's end share their noise with those at its start."""
+        return phase.batch_size // 4 if self.holds_backdrop else 0
+
+    def _set_learning_rates(self, fraction: float) -> None:
+        start = self.settings.decay_from
+        decayed = (fraction - start) / (1 - start) if fraction > start else 0.0
+        for optimizer in (self.generator_optimizer, self.discriminator_optimizer):
+            optimizer.param_groups[0]["lr"] = optimizer.defaults["lr"] * (1 - 0.8 * decayed)
 
     def _generator_inputs(self, captions: Tokens) -> tuple[TextCodes, Tensor, Tensor]:
         architecture, count = self.generator.architecture, len(captions[0])
@@ -148,8 +164,12 @@ class GanTask:
             for size, stage in drawing.images.items():
                 if size < phase.size:
                     loss = loss + STAGE_WEIGHT * F.mse_loss(stage, resize(final.detach(), size))
+        report = {"generator": adversarial, "damsm": damsm.sum(), "kl": kl}
+        if twins := self._twins(phase):
+            report["backdrop"] = losses.backdrop_loss(final[:twins], final[-twins:])
+            loss = loss + self.settings.backdrop_weight * report["backdrop"]
         _descend(self.generator_optimizer, loss)
-        return {"generator": adversarial.detach(), "damsm": damsm.detach().sum(), "kl": kl.detach()}
+        return {name: value.detach() for name, value in report.items()}
 
 
 def _descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:

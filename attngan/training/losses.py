@@ -33,6 +33,16 @@ def kl_loss(mean: Tensor, log_variance: Tensor) -> Tensor:
     return (mean.square() + log_variance.exp() - 1 - log_variance).mean() / 2
 
 
+def backdrop_loss(first: Tensor, second: Tensor) -> Tensor:
+    """How much the outer eighth differs between images with one noise and different captions.
+
+    Without it, a colour word tints the whole picture, and all seeds share one background.
+    """
+    difference = F.avg_pool2d(first - second, first.shape[-1] // 16).abs()
+    inner = difference[..., 2:-2, 2:-2]
+    return (difference.sum() - inner.sum()) / (difference.numel() - inner.numel())
+
+
 def discriminator_loss(real: Logits, fake: Logits, hinge: bool) -> Tensor:
     def cost(margin: Tensor) -> Tensor:
         return (F.relu(1 - margin) if hinge else F.softplus(-margin)).float().mean()

@@ -43,6 +43,10 @@ class GanSettings:
     discriminator_learning_rate: float = 2e-4
     betas: tuple[float, float] = (0.5, 0.999)
     damsm_weight: float = 5.0
+    backdrop_weight: float = 0.0
+    """Of the loss that leaves the background to the noise. Only for photos cropped to a box."""
+    decay_from: float = 1.0
+    """From this share of the budget, both learning rates fall linearly to a fifth."""
     average_half_life: float = 700
     """In steps."""
     warm_up_steps: int = 100
@@ -78,18 +82,21 @@ CPU = Preset(
         widths=(256, 192, 128, 48, 32, 24, 16),
         residual_blocks=(0, 1, 1, 1, 0, 0),
         attention_from=32,
+        noise_until=32,
         additive_stages=True,
         backbone="resnet18",
     ),
     DamsmSettings(steps=2500, dropout=0.2, image_size=128, cache_features=True),
     GanSettings(
-        steps=16_000,
-        phases=(Phase(0.0, 64, 12, 128), Phase(0.2, 128, 12, 128), Phase(0.6, 256, 8, 224)),
+        steps=12_000,
+        phases=(Phase(0.0, 64, 12, 128), Phase(0.15, 128, 12, 128), Phase(0.55, 256, 8, 224)),
         discriminator="features",
-        generator_learning_rate=5e-4,
+        generator_learning_rate=4e-4,
         discriminator_learning_rate=1e-3,
         betas=(0.0, 0.99),
         damsm_weight=0.2,
+        backdrop_weight=3.0,
+        decay_from=0.7,
         average_half_life=300,
     ),
     min_word_count=4,
