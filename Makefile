@@ -19,7 +19,7 @@ lint: install
 	$(BIN)/mypy
 
 bench: install
-	$(BIN)/python -m benchmarks.word_attention
+	$(BIN)/dgm bench
 	$(BIN)/python -m benchmarks.generation
 
 install: $(VENV)/.kernels

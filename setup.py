@@ -46,6 +46,7 @@ def cpu_commands() -> tuple[list[str], list[str]]:
     if not shutil.which(compiler[0]):
         raise CannotBuild(f"no C++ compiler ({compiler[0]}) was found at install time")
     flags = ["-fPIC", "-fvisibility=hidden", "-ffp-contract=fast", "-Wno-psabi"]
+    flags += ["-fno-math-errno", "-fopenmp-simd"]  # vector square roots; no OpenMP runtime
     return [*compiler, "-O3", *flags, *shlex.split(os.environ.get("CXXFLAGS", ""))], compiler
 
 

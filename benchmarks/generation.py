@@ -17,10 +17,15 @@ from attngan.models.authors_format import import_model
 from attngan.models.model import save_model
 from attngan.pictures import to_pictures
 from benchmarks.plain_torch import PlainGenerator, PlainTextEncoder, save_as_authors
-from benchmarks.timing import median_milliseconds, print_row
+from dgm_core.bench.measure import time_in_turns
 
 CAPTION = "this small bird has a red head with black wings and a white belly"
 GENERATE = [sys.executable, "-m", "attngan", "generate"]
+
+
+def print_row(*cells: object) -> None:
+    texts = (f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print("|", " | ".join(texts), "|", flush=True)
 
 
 def compare_speed(folder: Path, rounds: int) -> None:
@@ -45,7 +50,7 @@ def compare_speed(folder: Path, rounds: int) -> None:
             "fp32": partial(fp32.generate, CAPTION, count, 0),
             "default": partial(default.generate, CAPTION, count, 0),
         }
-        slow, *fast = median_milliseconds(rivals, rounds).values()
+        slow, *fast = (timing.median_ms for timing in time_in_turns(rivals, rounds).values())
         print_row(count, slow, *fast, *(f"{slow / time:.1f}×" for time in fast))
 
 
@@ -63,8 +68,8 @@ def compare_start_up(folder: Path, rounds: int) -> None:
     }
     runs = {name: partial(peak_megabytes, command) for name, command in commands.items()}
     print_row("Command", "ms")
-    for name, time in median_milliseconds(runs, rounds).items():
-        print_row(name, time)
+    for name, time in time_in_turns(runs, rounds).items():
+        print_row(name, time.median_ms)
 
 
 def compare_memory(folder: Path) -> None:

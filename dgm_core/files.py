@@ -34,7 +34,7 @@ def replace_atomically(path: Path) -> Iterator[BinaryIO]:
 def require_new(path: Path) -> None:
     """Check, before slow work, that `path` can be created and would replace nothing."""
     if path.exists():
-        raise InputError(f"{path} already exists: choose another name with --out")
+        raise InputError(f"{path} already exists: choose another name")
     path.parent.mkdir(parents=True, exist_ok=True)
 
 

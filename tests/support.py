@@ -16,14 +16,24 @@ TOLERANCES = {torch.float32: 1e-4, torch.bfloat16: 1e-2, torch.float16: 2e-3}
 
 needs_kernels = pytest.mark.skipif(bool(UNAVAILABLE["cpu"]), reason=str(UNAVAILABLE["cpu"]))
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 
 
-def assert_close(found, expected, tolerance=1e-4):
-    """Pairs of tensors agree, relative to the larger of 1 and the expected one's peak."""
+def strided(tensor):
+    """The same values at an offset, with gaps between them."""
+    return torch.stack([tensor * torch.nan, tensor], -1)[..., 1]
+
+
+def assert_relative(found, expected, tolerance=1e-4, floor=1e-30):
+    """Pairs of tensors agree, relative to the larger of `floor` and the expected one's peak."""
     for ours, wanted in zip(found, expected, strict=True):
         assert ours.shape == wanted.shape
         ours, wanted = ours.detach().cpu().double(), wanted.detach().cpu().double()
-        assert (ours - wanted).abs().max() <= tolerance * max(1, wanted.abs().max())
+        assert (ours - wanted).abs().max() <= tolerance * max(floor, wanted.abs().max())
+
+
+def assert_close(found, expected, tolerance=1e-4):
+    assert_relative(found, expected, tolerance, floor=1)
 
 
 def with_gradients(function, inputs):

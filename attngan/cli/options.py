@@ -6,10 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 from attngan.limits import MAX_SEED
+from dgm_core.cli.application import Device as Device
 
-Device = Annotated[
-    str, typer.Option(help="cpu, cuda, cuda:N, mps, or auto: a GPU if there is one.")
-]
 Backend = Annotated[
     Literal["auto", "fused", "torch"],
     typer.Option(help="fused: the compiled kernels, or an error. torch: plain torch."),

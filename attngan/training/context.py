@@ -10,6 +10,7 @@ from attngan.models.backbones import Backbone
 from attngan.models.image_encoder import ImageProjections
 from attngan.models.model import Model
 from dgm_core.devices import has_fast_bf16
+from dgm_core.ops import Backend
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Context:
     backbone: Backbone
     data: TrainingData
     device: torch.device
+    backend: Backend
     folder: Path
 
     @property

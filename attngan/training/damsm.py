@@ -41,7 +41,7 @@ class DamsmTask:
         regions, pooled = self._features(batch.indices, step)
         image = self.context.projections(regions.float(), pooled.float())
         text = self.text_encoder(*batch.captions)
-        word = word_losses(image, text, labels).sum()
+        word = word_losses(image, text, labels, self.context.backend).sum()
         sentence = sentence_losses(image, text, labels).sum()
 
         self.optimizer.zero_grad()

@@ -155,9 +155,8 @@ class GanTask:
         image = self.context.projections(features.regions.float(), features.pooled.float())
         terms = [losses.generator_loss(logits, adversary.on_features) for logits in on_fake]
         adversarial = torch.stack(terms).sum()
-        damsm = losses.word_losses(image, text, labels) + losses.sentence_losses(
-            image, text, labels
-        )
+        damsm = losses.word_losses(image, text, labels, self.context.backend)
+        damsm = damsm + losses.sentence_losses(image, text, labels)
         kl = losses.kl_loss(drawing.mean, drawing.log_variance)
         loss = adversarial + self.settings.damsm_weight * damsm.sum() + kl
         if adversary.on_features:  # earlier stages have no head, so they follow the last one

@@ -7,13 +7,16 @@ from torch.nn import functional as F
 from attngan.models.discriminators import Logits
 from attngan.models.image_encoder import ImageCodes
 from attngan.models.text_encoder import TextCodes
-from dgm_core.ops import damsm_scores
+from dgm_core.ops import Backend, damsm_scores
 
 GAMMA3 = 10.0
 
 
-def word_losses(image: ImageCodes, text: TextCodes, labels: Tensor) -> Tensor:
-    return _matching_losses(damsm_scores(image.regions, text.words, text.lengths), labels)
+def word_losses(
+    image: ImageCodes, text: TextCodes, labels: Tensor, backend: Backend = "auto"
+) -> Tensor:
+    scores = damsm_scores(image.regions, text.words, text.lengths, backend=backend)
+    return _matching_losses(scores, labels)
 
 
 def sentence_losses(image: ImageCodes, text: TextCodes, labels: Tensor) -> Tensor:

@@ -78,7 +78,7 @@ def train_attngan(
         data = TrainingData(
             split, model.vocabulary, architecture.max_words, preset.fragment_share, seed
         )
-        context = Context(model, backbone, data, target, out)
+        context = Context(model, backbone, data, target, backend, out)
 
         def seconds_left(already_trained: float) -> float:
             """Of the budget, less what this process has spent and what earlier ones trained for."""

@@ -60,3 +60,48 @@ DGM_INLINE void multiply(Scalars a, Columns<const float> b, Columns<float> c, in
     if (rows > 0) multiply<Vectors, Accumulate, kFewer>(a, b, c, rows, depth, before_tile);
   }
 }
+
+// Row-major floats, with rows padded to whole vectors. See `padded_stride`.
+template <typename Float>
+struct Rows {
+  Float* data;
+  int64_t stride;
+
+  DGM_INLINE Float* operator[](int64_t row) const { return data + row * stride; }
+  DGM_INLINE Scalars as_left() const { return {data, stride, 1}; }
+  DGM_INLINE Scalars transposed() const { return {data, 1, stride}; }
+  DGM_INLINE operator Rows<const Float>() const { return {data, stride}; }
+};
+
+// c[rows × columns] = (or +=) a[rows × depth] · b[depth × columns]. One strip of b at a time
+// stays in the first-level cache. Columns are rounded up to whole vectors.
+template <bool Accumulate>
+__attribute__((noinline)) void product(Scalars a, Rows<const float> b, Rows<float> c, int64_t rows,
+                                       int64_t columns, int64_t depth) {
+  constexpr int64_t kMaxDepth = 320;
+  if (depth > kMaxDepth) {
+    const int64_t part = ceil_div(depth, ceil_div(depth, kMaxDepth));
+    for (int64_t k = 0; k < depth; k += part, a.data += part * a.depth_stride) {
+      const int64_t count = smaller(part, depth - k);
+      k == 0 ? product<Accumulate>(a, b, c, rows, columns, count)
+             : product<true>(a, {b[k], b.stride}, c, rows, columns, count);
+    }
+    return;
+  }
+  for (int64_t i = 0; i < columns; i += 2 * kLanes) {
+    const Columns<const float> strip{b.data + i, b.stride, kLanes};
+    const Columns<float> result{c.data + i, c.stride, kLanes};
+    columns - i > kLanes ? multiply<2, Accumulate>(a, strip, result, rows, depth)
+                         : multiply<1, Accumulate>(a, strip, result, rows, depth);
+  }
+}
+
+// target[column][row] = source[row][column], with zeros up to whole vectors along both axes.
+inline void transpose(Rows<const float> source, int64_t rows, int64_t columns, Rows<float> target) {
+  for (int64_t row = 0; row < rows; row += kLanes) {
+    for (int64_t column = 0; column < columns; column += kLanes) {
+      copy_transposed(source[row] + column, source.stride, rows - row, columns - column,
+                      target[column] + row, target.stride);
+    }
+  }
+}

@@ -12,7 +12,10 @@
 
 #include "common/numbers.h"
 #include "conv3x3/problem.h"
+#include "damsm_scores/problem.h"
 #include "gated_norm/problem.h"
+#include "gradient_penalty/problem.h"
+#include "kernel_sums/problem.h"
 #include "word_attention/problem.h"
 
 #define DGM_STRINGIFY(...) #__VA_ARGS__
@@ -29,8 +32,12 @@ DGM_PRAGMA(GCC target(DGM_TARGET))
 namespace dgm::DGM_ISA {
 #include "common/simd.h"
 #include "common/gemm.h"
+#include "common/softmax.h"
 #include "conv3x3/cpu_kernel.h"
+#include "damsm_scores/cpu_kernel.h"
 #include "gated_norm/cpu_kernel.h"
+#include "gradient_penalty/cpu_kernel.h"
+#include "kernel_sums/cpu_kernel.h"
 #include "word_attention/cpu_kernel.h"
 }  // namespace dgm::DGM_ISA
 

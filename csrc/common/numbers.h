@@ -25,6 +25,9 @@ C10_HOST_DEVICE constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b
 C10_HOST_DEVICE constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
 C10_HOST_DEVICE constexpr int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 
+// A row length of an odd number of cache lines, so that a column does not crowd one cache set.
+constexpr int64_t padded_stride(int64_t floats) { return round_up(floats, 16) | 16; }
+
 struct Range {
   int64_t begin, end;
 };

@@ -58,9 +58,29 @@ DGM_INLINE void store(T* target, Vec value, int64_t count) {
 }
 
 DGM_INLINE float sum_lanes(Vec value) {
-  float sum = 0;
-  DGM_UNROLL for (int lane = 0; lane < kLanes; ++lane) sum += value[lane];
-  return sum;
+  typedef float Four __attribute__((vector_size(16)));
+  Four parts[kLanes / 4];
+  std::memcpy(parts, &value, sizeof value);
+  DGM_UNROLL for (int part = 1; part < kLanes / 4; ++part) parts[0] += parts[part];
+  return (parts[0][0] + parts[0][2]) + (parts[0][1] + parts[0][3]);
+}
+
+DGM_INLINE float max_lane(Vec value) {
+  float peak = value[0];
+  DGM_UNROLL for (int lane = 1; lane < kLanes; ++lane) peak = value[lane] > peak ? value[lane] : peak;
+  return peak;
+}
+
+DGM_INLINE Vec lane_numbers() {
+  Vec numbers{};
+  DGM_UNROLL for (int lane = 0; lane < kLanes; ++lane) numbers[lane] = lane;
+  return numbers;
+}
+
+DGM_INLINE Vec square_root(Vec value) {
+  float roots[kLanes];
+  _Pragma("omp simd") for (int lane = 0; lane < kLanes; ++lane) roots[lane] = __builtin_sqrtf(value[lane]);
+  return load(roots);
 }
 
 // e^x for x up to 87, to about 1e-7·(1 + |x|) relative. Zero below -60: later products never become denormal,
@@ -125,4 +145,18 @@ DGM_INLINE void copy_transposed(const From* source, int64_t from_stride, To* tar
   if constexpr (kLanes > 4) shuffle_rows<SwapBlocks<4>, 4>(rows);
   if constexpr (kLanes > 8) shuffle_rows<SwapBlocks<8>, 8>(rows);
   DGM_UNROLL for (int row = 0; row < kLanes; ++row) store(target + row * to_stride, rows[row]);
+}
+
+// The same for a source of which only `rows` × `columns` may exist. The rest reads as zero.
+template <typename From>
+DGM_INLINE void copy_transposed(const From* source, int64_t from_stride, int64_t rows,
+                                int64_t columns, float* target, int64_t to_stride) {
+  if (rows >= kLanes && columns >= kLanes) {
+    return copy_transposed(source, from_stride, target, to_stride);
+  }
+  float square[kLanes][kLanes];
+  for (int row = 0; row < kLanes; ++row) {
+    store(square[row], load(source + row * from_stride, row < rows ? columns : 0));
+  }
+  copy_transposed(square[0], kLanes, target, to_stride);
 }

@@ -61,6 +61,25 @@ inline float* cpu_floats(const Tensor& tensor) {
   return static_cast<float*>(tensor.data_ptr());
 }
 
+// The data of a float32 tensor on the device of `like`, replacing it by a copy unless contiguous.
+inline float* dense_floats(Tensor& tensor, const Tensor& like) {
+  DGM_CHECK(tensor.scalar_type() == ScalarType::Float && on_same_device(tensor, like),
+            "this fused kernel takes float32 tensors on one device");
+  tensor = torch::stable::contiguous(tensor);
+  return static_cast<float*>(tensor.data_ptr());
+}
+
+inline Tensor new_scratch(const Tensor& like, int64_t floats) {
+  const Tensor scratch = torch::stable::new_empty(like, {floats}, ScalarType::Float);
+  prefer_huge_pages(scratch);
+  return scratch;
+}
+
+inline Tensor sum_over(const Tensor& tensor, const int64_t axis) {
+  if (tensor.size(axis) == 1) return torch::stable::squeeze(tensor, axis);
+  return torch::stable::sum(tensor, torch::headeronly::IntHeaderOnlyArrayRef(axis));
+}
+
 // [B, C, H, W] as a contiguous [B, H, W, C]: a copy only if it is not channels-last.
 inline Tensor pixel_rows(const Tensor& images) {
   DGM_CHECK(images.dim() == 4 && images.size(1) > 0, "images must be [B, C, H, W]");
@@ -70,16 +89,21 @@ inline Tensor pixel_rows(const Tensor& images) {
 
 inline int64_t thread_count() { return torch::stable::get_num_threads(); }
 
+template <typename Work>
+void for_each_in_parallel(int64_t count, const Work& work) {
+  torch::stable::parallel_for(0, count, 1, [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index) work(index);
+  });
+}
+
 // Calls work(items, scratch) on torch's threads. Each call has its own aligned floats.
 template <typename Work>
 void parallel_with_scratch(const Tensor& like, int64_t items, int64_t floats, const Work& work) {
   const int64_t workers = smaller(thread_count(), items), stride = round_up(floats, 16);
   const Tensor scratch = torch::stable::new_empty(like, {workers, stride}, ScalarType::Float);
-  float* memory = static_cast<float*>(scratch.data_ptr());
-  torch::stable::parallel_for(0, workers, 1, [&](int64_t begin, int64_t end) {
-    for (int64_t worker = begin; worker < end; ++worker) {
-      work(share_of(items, worker, workers), memory + worker * stride);
-    }
+  float* memory = cpu_floats(scratch);
+  for_each_in_parallel(workers, [&](int64_t worker) {
+    work(share_of(items, worker, workers), memory + worker * stride);
   });
 }
 

@@ -38,10 +38,8 @@ struct Job {
     const int64_t workers = thread_count(), size = 2 * channels;
     std::vector<double> totals(workers * size);
     const auto kernel = DGM_CPU_KERNEL(gated_norm_sums);
-    stable::parallel_for(0, workers, 1, [&](int64_t begin, int64_t end) {
-      for (int64_t worker = begin; worker < end; ++worker) {
-        kernel(problem, share_of(problem.rows, worker, workers), &totals[worker * size]);
-      }
+    for_each_in_parallel(workers, [&](int64_t worker) {
+      kernel(problem, share_of(problem.rows, worker, workers), &totals[worker * size]);
     });
     for (int64_t i = size; i < workers * size; ++i) totals[i % size] += totals[i];
     return totals;

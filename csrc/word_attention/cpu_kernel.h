@@ -24,17 +24,8 @@ void stage(const Planes& planes, int64_t channels, Block block, float* rows) {
   const int64_t stride = planes.pixel_stride;
   for (int64_t i = 0; i < block.padded; i += kLanes) {
     for (int64_t c = 0; c < channels; c += kLanes) {
-      const T* source = planes.at<T>(block.image, c, block.first + i);
-      float* target = rows + c * kCpuRow + i;
-      if (i + kLanes <= block.count && c + kLanes <= channels) {
-        copy_transposed(source, stride, target, kCpuRow);
-        continue;
-      }
-      float square[kLanes][kLanes];
-      for (int k = 0; k < kLanes; ++k) {
-        store(square[k], load(source + k * stride, i + k < block.count ? channels - c : 0));
-      }
-      copy_transposed(square[0], kLanes, target, kCpuRow);
+      copy_transposed(planes.at<T>(block.image, c, block.first + i), stride, block.count - i,
+                      channels - c, rows + c * kCpuRow + i, kCpuRow);
     }
   }
 }
@@ -106,40 +97,6 @@ void mix_rows(Scalars matrix, int64_t rows, int64_t depth, const float* source, 
   }
 }
 
-void softmax(float* scores, int64_t words, Block block) {
-  for (int64_t i = 0; i < block.padded; i += 2 * kLanes) {
-    float* const begin = scores + i;
-    float* const end = begin + words * kCpuRow;
-    Vec peak[2] = {load(begin), load(begin + kLanes)}, total[2] = {};
-    for (float* row = begin; row < end; row += kCpuRow) {
-      DGM_UNROLL for (int v = 0; v < 2; ++v) peak[v] = maximum(load(row + v * kLanes), peak[v]);
-    }
-    for (float* row = begin; row < end; row += kCpuRow) {
-      DGM_UNROLL for (int v = 0; v < 2; ++v) {
-        const Vec weight = exponential(load(row + v * kLanes) - peak[v]);
-        store(row + v * kLanes, weight);
-        total[v] += weight;
-      }
-    }
-    const Vec scale[2] = {1.f / total[0], 1.f / total[1]};
-    for (float* row = begin; row < end; row += kCpuRow) {
-      DGM_UNROLL for (int v = 0; v < 2; ++v) store(row + v * kLanes, load(row + v * kLanes) * scale[v]);
-    }
-  }
-}
-
-// Turns the weights' gradient into the scores'.
-void softmax_backward(const float* weights, float* gradient, int64_t words, Block block) {
-  for (int64_t i = 0; i < block.padded; i += kLanes) {
-    const int64_t end = words * kCpuRow;
-    Vec mean{};
-    for (int64_t at = i; at < end; at += kCpuRow) mean += load(weights + at) * load(gradient + at);
-    for (int64_t at = i; at < end; at += kCpuRow) {
-      store(gradient + at, load(weights + at) * (load(gradient + at) - mean));
-    }
-  }
-}
-
 // sums[word][channel] += by_word[word] ∘ by_channel[channel], lane by lane.
 template <int Words, int Channels>
 DGM_INLINE void add_outer_tile(const float* by_word, const float* by_channel, Block block,
@@ -205,7 +162,7 @@ void run_item(const Problem& p, int64_t item, float* scratch) {
     stage<T>(p.features, channels, block, features);
     mix_rows(by_word, length, channels, features, block, weights, prefetcher<T>(result, channels, block));
     const Prefetcher next_features = prefetcher<T>(p.features, channels, next);
-    softmax(weights, length, block);
+    softmax_down({weights, kCpuRow}, length, block.padded, {weights, kCpuRow});
     if constexpr (kBackward) {
       stage<T>(p.context, channels, block, gradient);
       const Prefetcher next_gradient = prefetcher<T>(p.context, channels, next);
@@ -215,7 +172,7 @@ void run_item(const Problem& p, int64_t item, float* scratch) {
       } else {
         mix_rows(by_word, length, channels, gradient, block, score_gradient, next_gradient);
       }
-      softmax_backward(weights, score_gradient, length, block);
+      softmax_down_backward({weights, kCpuRow}, length, block.padded, {score_gradient, kCpuRow});
       add_outer_products(weights, length, gradient, channels, block, sums);
       add_outer_products(score_gradient, length, features, channels, block, sums);
       mix_rows(by_channel, channels, length, score_gradient, block, features, next_features);

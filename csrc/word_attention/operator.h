@@ -101,9 +101,7 @@ std::tuple<Tensor, Tensor> backward(Tensor context_gradient, std::optional<Tenso
     p.words_gradient = static_cast<float*>(partial.data_ptr());
     Device::backward(p, features);
   }
-  const int64_t slice_axis = 1;
-  const Tensor total = torch::stable::sum(partial, torch::headeronly::IntHeaderOnlyArrayRef(slice_axis));
-  return {features_gradient, torch::stable::to(total, features.scalar_type())};
+  return {features_gradient, torch::stable::to(sum_over(partial, 1), features.scalar_type())};
 }
 
 }  // namespace dgm::attention

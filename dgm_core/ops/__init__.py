@@ -3,7 +3,10 @@
 from dgm_core.ops.conv3x3 import FrozenConv3x3, conv3x3
 from dgm_core.ops.damsm_scores import damsm_scores
 from dgm_core.ops.gated_norm import GatedBatchNorm
+from dgm_core.ops.gradient_penalty import gradient_penalty
+from dgm_core.ops.kernel_sums import kernel_sums
 from dgm_core.ops.kernels import Backend, kernel_report
+from dgm_core.ops.mmd2 import mmd2
 from dgm_core.ops.word_attention import word_attention
 
 __all__ = [
@@ -12,6 +15,9 @@ __all__ = [
     "GatedBatchNorm",
     "conv3x3",
     "damsm_scores",
+    "gradient_penalty",
     "kernel_report",
+    "kernel_sums",
+    "mmd2",
     "word_attention",
 ]

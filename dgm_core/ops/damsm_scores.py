@@ -1,17 +1,67 @@
 """DAMSM's attention-driven match between every image and every caption."""
 
+from functools import partial
+from typing import Any
+
 import torch
 from torch import Tensor
 
+from dgm_core.ops.autograd import differentiable_gradients, register, run_kernel
+from dgm_core.ops.checks import at_least_float32, check_floats, checked_lengths
+from dgm_core.ops.kernels import Backend, use_fused
+
 
 def damsm_scores(
-    regions: Tensor, words: Tensor, lengths: Tensor, gamma1: float = 4.0, gamma2: float = 5.0
+    regions: Tensor,
+    words: Tensor,
+    lengths: Tensor,
+    gamma1: float = 4.0,
+    gamma2: float = 5.0,
+    backend: Backend = "auto",
 ) -> Tensor:
     """Scores [B, M] of images `regions` [B, R, D] against captions `words` [M, L, D].
 
     s = softmax over words of word·region; α = softmax over regions of γ1·s; c = Σ α·region;
     score = log Σ over the first `lengths[m]` words of exp(γ2·cos(c, word)).
+    It is computed in at least float32.
     """
+    shapes_fit = (
+        (regions.dim(), words.dim(), lengths.dim()) == (3, 3, 1)
+        and regions.shape[2] == words.shape[2] > 0
+        and regions.shape[1] > 0
+        and words.shape[0] == lengths.shape[0]
+    )
+    if not shapes_fit:
+        raise ValueError(
+            "damsm_scores needs regions [B, R, D], words [M, L, D] and lengths [M], "
+            f"not {list(regions.shape)}, {list(words.shape)} and {list(lengths.shape)}"
+        )
+    check_floats("damsm_scores", regions, words)
+    lengths = checked_lengths("damsm_scores", lengths, words)
+    inputs = at_least_float32(regions), at_least_float32(words), lengths, gamma1, gamma2
+    if use_fused("damsm_scores", backend, regions) and (
+        backend == "fused" or _pays(regions, words)
+    ):
+        scores: Tensor = torch.ops.dgm_core.damsm_scores(*inputs)
+        return scores
+    with torch.autocast(regions.device.type, enabled=False):
+        return reference(*inputs)
+
+
+def _pays(regions: Tensor, words: Tensor) -> bool:
+    """The CPU kernel works with each image's R×R Gram matrix, which needs enough words to repay.
+
+    The CUDA kernel has not been timed against cuBLAS, so only "fused" chooses it.
+    """
+    _, count, size = regions.shape
+    return (
+        regions.is_cpu and count <= 2 * size + 64 and count <= 2 * words.shape[0] * words.shape[1]
+    )
+
+
+def reference(
+    regions: Tensor, words: Tensor, lengths: Tensor, gamma1: float, gamma2: float
+) -> Tensor:
     captions, width, _ = words.shape
     padding = torch.arange(width, device=words.device) >= lengths[:, None]
     words = words.masked_fill(padding[..., None], 0)
@@ -20,3 +70,37 @@ def damsm_scores(
     contexts = (gamma1 * shares).softmax(3).flatten(1, 2) @ regions
     cosines = torch.cosine_similarity(contexts.unflatten(1, (captions, width)), words, dim=3)
     return (gamma2 * cosines).masked_fill(padding, -torch.inf).logsumexp(2)
+
+
+class _Differentiated(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, regions: Tensor, words: Tensor, lengths: Tensor, *gammas: float) -> Any:
+        ctx.save_for_backward(regions, words, lengths)
+        ctx.gammas = gammas
+        return run_kernel("damsm_scores", regions, words, lengths, *gammas)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> Any:
+        *inputs, lengths = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            exact = partial(reference, lengths=lengths, gamma1=ctx.gammas[0], gamma2=ctx.gammas[1])
+            found = differentiable_gradients(lambda *x: [exact(*x)], inputs, gradients)
+        else:
+            found = torch.ops.dgm_core.damsm_scores_backward(
+                *gradients, *inputs, lengths, *ctx.gammas
+            )
+        return *found, None, None, None
+
+
+def _fake_forward(regions: Tensor, words: Tensor, *_: object) -> Tensor:
+    return regions.new_empty(regions.shape[0], words.shape[0])
+
+
+def _fake_backward(
+    _: Tensor, regions: Tensor, words: Tensor, *_rest: object
+) -> tuple[Tensor, Tensor]:
+    return regions.new_empty(regions.shape), words.new_empty(words.shape)
+
+
+register("damsm_scores", _fake_forward, _Differentiated)
+register("damsm_scores_backward", _fake_backward)

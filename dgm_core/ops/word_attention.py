@@ -6,8 +6,9 @@ from typing import Any, Literal, overload
 import torch
 from torch import Tensor
 
-from dgm_core.ops.autograd import differentiable_gradients
-from dgm_core.ops.kernels import HAVE_SCHEMAS, Backend, use_fused
+from dgm_core.ops.autograd import differentiable_gradients, register, run_kernel
+from dgm_core.ops.checks import checked_lengths
+from dgm_core.ops.kernels import Backend, use_fused
 
 MAX_CUDA_WORDS = 64
 
@@ -46,7 +47,7 @@ def word_attention(
         dtype = torch.get_autocast_dtype(device)
         features, words = features.to(dtype), words.to(dtype)
     _check(features, words, lengths)
-    lengths = lengths.to(features.device, torch.int64, non_blocking=features.is_cuda)
+    lengths = checked_lengths("word_attention", lengths, words)
     too_long = features.is_cuda and words.shape[1] > MAX_CUDA_WORDS
     obstacle = f"the CUDA kernel takes at most {MAX_CUDA_WORDS} words" if too_long else None
     if use_fused("word_attention", backend, features, obstacle):
@@ -90,28 +91,15 @@ def _check(features: Tensor, words: Tensor, lengths: Tensor) -> None:
             "word_attention needs features and words of one floating dtype on one device, not "
             f"{features.dtype} on {features.device} and {words.dtype} on {words.device}"
         )
-    if lengths.is_floating_point() or lengths.dtype == torch.bool:
-        raise ValueError(f"word_attention needs integer lengths, not {lengths.dtype}")
-    # Reading lengths from a GPU would stall it: there, a wrong one gives NaN instead.
-    readable = lengths.is_cpu and type(lengths) is Tensor and not _is_traced()
-    if readable and not all(1 <= length <= words.shape[1] for length in lengths.tolist()):
-        raise ValueError(f"word_attention needs lengths between 1 and {words.shape[1]}")
-
-
-def _is_traced() -> bool:
-    return torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
 
 
 class _Differentiated(torch.autograd.Function):
-    """Unlike `torch.library.register_autograd`, this raises in forward mode, not gives zeros."""
-
     @staticmethod
     def forward(ctx: Any, features: Tensor, words: Tensor, lengths: Tensor, keep: bool) -> Any:
         ctx.save_for_backward(features, words, lengths)
         ctx.set_materialize_grads(False)
         ctx.has_weights = keep
-        with torch._C._AutoDispatchBelowAutograd():
-            return torch.ops.dgm_core.word_attention(features, words, lengths, keep)
+        return run_kernel("word_attention", features, words, lengths, keep)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor | None) -> Any:
@@ -149,8 +137,5 @@ def _fake_backward(
     return _new_like(features), words.new_empty(words.shape)
 
 
-if HAVE_SCHEMAS:
-    _library = torch.library.Library("dgm_core", "IMPL")
-    _library.impl("word_attention", _Differentiated.apply, "Autograd")
-    _library.impl("word_attention", _fake_forward, "Meta")
-    _library.impl("word_attention_backward", _fake_backward, "Meta")
+register("word_attention", _fake_forward, _Differentiated)
+register("word_attention_backward", _fake_backward)

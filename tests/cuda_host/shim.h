@@ -5,6 +5,7 @@
 // Grids and blocks are one-dimensional, and a shuffle needs its whole warp.
 #pragma once
 
+#include <atomic>
 #include <barrier>
 #include <cmath>
 #include <cstdint>
@@ -76,6 +77,9 @@ T read_lane(T value, unsigned lane) {
 }  // namespace shim
 
 inline void __syncthreads() { shim::block_barrier->arrive_and_wait(); }
+inline float atomicAdd(float* sum, float value) {
+  return std::atomic_ref(*sum).fetch_add(value, std::memory_order_relaxed);
+}
 inline void __syncwarp() { shim::warp->barrier.arrive_and_wait(); }
 
 template <typename T>

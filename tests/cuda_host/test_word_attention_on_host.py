@@ -1,15 +1,14 @@
 """The real CUDA kernel bodies and their launch code, on the host."""
 
-import subprocess
 from functools import partial
 
 import pytest
 import torch
 
 from dgm_core.ops.word_attention import reference
+from tests.cuda_host.harness import MEMORY, RACES, run_on_files
 from tests.support import TOLERANCES, assert_close, doubles, output_gradient, with_gradients
 
-MEMORY, RACES = "address,undefined", "thread"
 DTYPES = [torch.float32, torch.bfloat16, torch.float16]  # in the order of dgm::Dtype
 
 
@@ -31,16 +30,7 @@ def run_kernels(command, folder, features, words, lengths, slices, channels_last
         "features_gradient": in_layout(features * torch.nan),
         "words_gradient": torch.zeros(batch, slices, width, channels),
     }
-    for name, tensor in files.items():
-        flat = tensor.new_empty(tensor.numel()).copy_(tensor.flatten())
-        (folder / name).write_bytes(flat.view(torch.uint8).numpy().tobytes() if len(flat) else b"")
-    run = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr
-
-    def read(name):
-        content = bytearray((folder / name).read_bytes())
-        return torch.frombuffer(content, dtype=files[name].dtype).view(files[name].shape)
-
+    read = run_on_files(command, folder, files).get
     outputs = [in_layout(read("context")), *([read("weights")] if with_weights else [])]
     return *outputs, in_layout(read("features_gradient")), read("words_gradient").sum(1)
 

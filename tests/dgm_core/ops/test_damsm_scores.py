@@ -1,18 +1,78 @@
+import pytest
 import torch
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from dgm_core.ops import damsm_scores
-from tests.support import assert_close
+from tests.support import (
+    DEVICES,
+    assert_close,
+    assert_relative,
+    doubles,
+    needs_kernels,
+    strided,
+    with_gradients,
+)
+
+pytestmark = needs_kernels
 
 
-def test_matches_the_definition_pair_by_pair():
+def problem(images=2, regions=7, size=5, captions=3, width=4):
     torch.manual_seed(0)
-    regions, words, lengths = torch.randn(2, 7, 5), torch.randn(3, 4, 5), torch.tensor([4, 1, 2])
-    expected = torch.empty(2, 3)
-    for image in range(2):
-        for caption in range(3):
-            real = words[caption, : lengths[caption]]
-            context = (4 * (real @ regions[image].T).softmax(0)).softmax(1) @ regions[image]
-            expected[image, caption] = (
-                (5 * torch.cosine_similarity(context, real)).exp().sum().log()
-            )
-    assert_close([damsm_scores(regions, words, lengths)], [expected], 1e-6)
+    lengths = torch.randint(1, width + 1, (captions,))
+    words = torch.randn(captions, width, size) * 2 / size**0.5
+    return torch.randn(images, regions, size) + 0.3, words, lengths
+
+
+def by_definition(regions, words, lengths, gamma1=4.0, gamma2=5.0):
+    def score(image, real):
+        context = (gamma1 * (real @ image.T).softmax(0)).softmax(1) @ image
+        return (gamma2 * torch.cosine_similarity(context, real)).logsumexp(0)
+
+    captions = [caption[:length] for caption, length in zip(words, lengths, strict=True)]
+    return torch.stack([torch.stack([score(image, c) for c in captions]) for image in regions])
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("backend", ["fused", "torch"])
+@given(
+    shape=st.tuples(*(st.integers(*ends) for ends in [(1, 3), (1, 80), (4, 40), (1, 14), (1, 30)])),
+    gammas=st.sampled_from([(4.0, 5.0), (-2.0, 1.0), (0.0, 10.0)]),
+)
+@example(shape=(1, 340, 330, 2, 130), gammas=(4.0, 5.0))
+def test_matches_float64(device, backend, shape, gammas):
+    *inputs, lengths = problem(*shape)
+    exact = with_gradients(lambda *x: by_definition(*x, lengths, *gammas), doubles(*inputs))
+    inputs[1][torch.arange(shape[4]) >= lengths[:, None]] = torch.nan
+    inputs = [strided(tensor.to(device)) for tensor in inputs]
+    found = with_gradients(lambda *x: damsm_scores(*x, lengths, *gammas, backend), inputs)
+    assert_relative(found, exact, floor=0.01)
+
+
+def test_a_blank_image_and_a_large_gamma_stay_finite():
+    regions, words, lengths = problem()
+    regions[0] = 0
+    found = with_gradients(
+        lambda *x: damsm_scores(*x, lengths, 500, 500, "fused"), [regions, words]
+    )
+    assert all(tensor.isfinite().all() for tensor in found)
+    assert_close(found[:1], [by_definition(*doubles(regions, words), lengths, 500, 500)])
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda r, w, n: (r[0], w, n),
+        lambda r, w, n: (r, w[..., 1:], n),
+        lambda r, w, n: (r, w, n[1:]),
+        lambda r, w, n: (r, w.double(), n),
+        lambda r, w, n: (r, w, n * 0),
+        lambda r, w, n: (r, w, n + 4),
+    ],
+)
+def test_bad_arguments_raise(spoil):
+    arguments = spoil(*problem())
+    with pytest.raises(ValueError, match="damsm_scores"):
+        damsm_scores(*arguments)
+    with pytest.raises(RuntimeError):
+        torch.ops.dgm_core.damsm_scores(*arguments, 4.0, 5.0)

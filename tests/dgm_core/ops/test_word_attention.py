@@ -8,16 +8,15 @@ from torch.autograd import forward_ad
 
 from dgm_core.ops import word_attention
 from tests.support import (
+    DEVICES,
     TOLERANCES,
     assert_close,
     doubles,
-    needs_gpu,
     needs_kernels,
     with_gradients,
 )
 
 pytestmark = needs_kernels
-DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 LAYOUTS = {
     "planar": lambda x: x,
     "channels-last": lambda x: x.contiguous(memory_format=torch.channels_last),

@@ -1,0 +1,3 @@
+from dgm_core.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""`dgm bench`: the fused operators against plain torch."""

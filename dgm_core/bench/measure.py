@@ -1,0 +1,74 @@
+"""Measuring time, memory and the machine's own limits."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from itertools import accumulate
+from typing import NamedTuple
+
+import torch
+
+Run = Callable[[], object]
+
+WARM_UP_ROUNDS = 2
+MIN_SECONDS, MAX_ROUNDS = 1.0, 300
+"""Quick work gets more rounds than asked for, until it has taken MIN_SECONDS."""
+
+
+class Timing(NamedTuple):
+    median_ms: float
+    spread_ms: float
+    """Between the quartiles."""
+
+
+class Limits(NamedTuple):
+    """Of a large float32 matrix product, and of a large copy."""
+
+    gflops: float
+    gigabytes_per_second: float
+
+
+def time_in_turns(rivals: Mapping[str, Run], rounds: int) -> dict[str, Timing]:
+    """Rivals take turns after warm-up, so that a drifting machine hits all alike."""
+    times: dict[str, list[float]] = {name: [] for name in rivals}
+    for round_ in range(-WARM_UP_ROUNDS, max(rounds, MAX_ROUNDS)):
+        if round_ >= max(rounds, 2) and sum(map(sum, times.values())) > 1000 * MIN_SECONDS:
+            break
+        for name, run in rivals.items():
+            start = time.perf_counter()
+            run()
+            if torch.cuda.is_initialized():
+                torch.cuda.synchronize()
+            if round_ >= 0:
+                times[name].append(1000 * (time.perf_counter() - start))
+    quartiles = {name: statistics.quantiles(ms, method="inclusive") for name, ms in times.items()}
+    return {name: Timing(middle, high - low) for name, (low, middle, high) in quartiles.items()}
+
+
+def peak_megabytes(run: Run, device: torch.device) -> float:
+    """The most that torch's allocator holds during `run`, beyond what it held before."""
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+        before = torch.cuda.memory_allocated(device)
+        run()
+        return (torch.cuda.max_memory_allocated(device) - before) / 1e6
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
+        run()
+    events = [event for event in profile.kineto_results.events() if event.name() == "[memory]"]
+    changes = (event.nbytes() for event in sorted(events, key=lambda event: event.start_ns()))
+    return max(accumulate(changes, initial=0)) / 1e6
+
+
+def machine_limits(device: torch.device) -> Limits:
+    side = 1536 if device.type == "cpu" else 8192
+    matrix, source = torch.randn(side, side, device=device), torch.ones(2**25, device=device)
+    product, target = torch.empty_like(matrix), torch.empty_like(source)
+    rivals = {
+        "product": lambda: torch.mm(matrix, matrix, out=product),
+        "copy": lambda: target.copy_(source),
+    }
+    times = time_in_turns(rivals, 5)
+    return Limits(
+        2 * side**3 / times["product"].median_ms / 1e6,
+        2 * source.nbytes / times["copy"].median_ms / 1e6,
+    )

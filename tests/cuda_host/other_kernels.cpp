@@ -1,0 +1,50 @@
+// Runs the CUDA kernels of the operator named by the argument, on the files that the test wrote.
+#include "shim.h"
+
+#include "buffer.h"
+#include "damsm_scores/cuda_kernel.cuh"
+#include "gradient_penalty/cuda_kernel.cuh"
+#include "kernel_sums/cuda_kernel.cuh"
+
+void kernel_sums(const int64_t* s) {
+  using namespace dgm::pairs;
+  Buffer a("a"), b("b"), values("values"), bandwidths("bandwidths"), result("result"), totals("totals");
+  Problem p{static_cast<Kind>(s[0]), bandwidths.as<float>(), s[1], a.as<float>(), b.as<float>(),
+            s[2], s[3], s[4], bool(s[5]), int(s[6]), values.as<float>(), s[7], s[8]};
+  if (p.is_mmd()) set_mmd_weights(p);
+  p.gradient_of[0] = p.gradient_of[1] = true;
+  p.result = result.as<float>();
+  p.totals = totals.as<double>();
+  p.slices = s[9];
+  gpu::launch(p, nullptr);
+}
+
+void damsm_scores(const int64_t* s) {
+  using namespace dgm::damsm;
+  Buffer regions("regions"), words("words"), lengths("lengths"), scores("scores");
+  Buffer gradient("gradient"), of_regions("of_regions"), of_words("of_words");
+  Problem p{s[0], s[1], s[2], s[3], s[4], 4, 5, regions.as<float>(), words.as<float>(),
+            lengths.as<int64_t>(), scores.as<float>()};
+  std::vector<float> workspace(s[5] * gpu::workspace_size(p), NAN);
+  gpu::launch(p, s[5], workspace.data(), nullptr);
+  p.scores = gradient.as<float>();
+  p.regions_gradient = of_regions.as<float>();
+  p.words_gradient = of_words.as<float>();
+  gpu::launch(p, s[5], workspace.data(), nullptr);
+}
+
+void gradient_penalty(const int64_t* s) {
+  using namespace dgm::penalty;
+  Buffer real("real"), fake("fake"), mix("mix"), mixed("mixed");
+  Buffer penalties("penalties"), slopes("slopes"), gradient("gradient");
+  gpu::launch(Mix{s[0], s[1], real.as<float>(), fake.as<float>(), mix.as<float>(), mixed.as<float>()}, nullptr);
+  gpu::launch(Norms{s[0], s[1], real.as<float>(), 1, bool(s[2]), penalties.as<float>(), slopes.as<float>()}, nullptr);
+  gpu::launch(Mix{s[0], s[1], real.as<float>(), nullptr, slopes.as<float>(), gradient.as<float>()}, nullptr);
+}
+
+int main(int, char** arguments) {
+  const std::string name = arguments[1];
+  Buffer settings("settings");
+  const auto run = name == "kernel_sums" ? kernel_sums : name == "damsm_scores" ? damsm_scores : gradient_penalty;
+  run(settings.as<int64_t>());
+}

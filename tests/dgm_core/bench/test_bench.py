@@ -1,0 +1,71 @@
+import json
+
+import pytest
+import torch
+from PIL import Image
+
+from dgm_core import ops
+from dgm_core.bench import measure
+from dgm_core.bench.compare import compare, parse_shape
+from dgm_core.errors import InputError
+from tests.support import needs_kernels, python
+
+pytestmark = needs_kernels
+CPU, LIMITS = torch.device("cpu"), measure.Limits(100, 10)
+
+
+@pytest.fixture(autouse=True)
+def few_rounds(monkeypatch):
+    monkeypatch.setattr(measure, "MIN_SECONDS", 0)
+
+
+@pytest.mark.parametrize(
+    ("operator", "shape"),
+    [
+        ("word_attention", [2, 5, 6, 3]),
+        ("damsm_scores", [3, 9, 8, 4]),
+        ("gradient_penalty", [2, 16, 4]),
+        ("penalty_kernel", [3, 50]),
+    ],
+)
+def test_each_case_agrees_with_its_rivals(operator, shape):
+    result = compare(operator, shape, CPU, LIMITS, rounds=2, compiled=False)
+    assert {"fused", "eager"} <= result.rivals.keys() and not result.left_out
+    assert (
+        result.speedup
+        == result.rivals[result.best_rival].median_ms / result.rivals["fused"].median_ms
+    )
+
+
+def test_a_wrong_kernel_is_not_timed(monkeypatch):
+    right = ops.damsm_scores
+    monkeypatch.setattr(
+        ops, "damsm_scores", lambda *x, backend: right(*x) * (1 + (backend == "fused"))
+    )
+    with pytest.raises(InputError, match="disagree"):
+        compare("damsm_scores", [3, 9, 8, 4], CPU, LIMITS, compiled=False)
+
+
+def test_peak_memory_counts_what_is_held_at_once():
+    def run():
+        held = torch.empty(10**6)
+        for _ in range(3):
+            torch.empty(500_000)
+        return held
+
+    assert measure.peak_megabytes(run, CPU) == pytest.approx(6, abs=0.01)
+
+
+@pytest.mark.parametrize("text", ["5", "5,0", "5,x", "5,-1", "5,99999999999"])
+def test_bad_shapes_are_refused(text):
+    with pytest.raises(InputError, match="points,dimensions"):
+        parse_shape("mmd2", text)
+
+
+def test_the_command_prints_clean_json_and_draws(tmp_path):
+    options = "--shape", "40,3", "--json", "--plot", tmp_path / "plot.png", "--device", "cpu"
+    run = python("-m", "dgm_core", "bench", "mmd2", *options)
+    assert run.returncode == 0, run.stderr
+    (result,) = json.loads(run.stdout)["results"]
+    assert {"fused", "eager", "compiled"} <= result["rivals"].keys()
+    assert Image.open(tmp_path / "plot.png").width > 100
