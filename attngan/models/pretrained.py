@@ -4,6 +4,7 @@ import torchvision
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
 
 from dgm_core.errors import InputError
 
@@ -17,8 +18,13 @@ def resnet18() -> nn.Module:
 
 
 def inception_v3() -> nn.Module:
+    """With batch norm folded into the convolutions."""
     network = torchvision.models.inception_v3(init_weights=False, aux_logits=False)
-    return _with_weights(network, INCEPTION_V3)
+    for unit in list(_with_weights(network, INCEPTION_V3).modules()):
+        if isinstance(unit, torchvision.models.inception.BasicConv2d):
+            unit.conv, unit.bn = fuse_conv_bn_eval(unit.conv, unit.bn), nn.Identity()
+    folded: nn.Module = network.requires_grad_(False).eval()
+    return folded
 
 
 def _with_weights(network: nn.Module, repository: str) -> nn.Module:

@@ -33,12 +33,15 @@ def _standard_rivals(
         return operator(*inputs, backend="torch")
 
     compiled = torch.compile(eager, fullgraph=True, dynamic=False)
-    functions = {"fused": partial(operator, backend="fused"), "eager": eager, "compiled": compiled}
-    return {name: partial(function, *inputs) for name, function in functions.items()}  # type: ignore[arg-type]
+    return {
+        "fused": partial(operator, *inputs, backend="fused"),
+        "eager": partial(eager, *inputs),
+        "compiled": partial(compiled, *inputs),
+    }
 
 
 def _caption_lengths(count: int, width: int, full: bool) -> Tensor:
-    """Like CUB's when cut at 18 words: from 10 up, and a quarter at the limit."""
+    """At 18 words, from 10 up with a mean of 14.9. CUB's, cut at 18, have a mean of 14.4."""
     spread = torch.linspace(1.15 * width, width if full else 0.55 * width, count)
     return spread.round().clamp(1, width).long()
 
@@ -116,7 +119,7 @@ def gradient_penalty(shape: Sequence[int], channels_last: bool, full: bool) -> C
         inputs, products = outputs, products + 16 * inputs * outputs * size**2
     layout = torch.channels_last if channels_last else torch.contiguous_format
     critic = nn.Sequential(*layers, nn.Conv2d(inputs, 1, size))
-    critic.to(memory_format=layout)  # type: ignore[call-overload]
+    critic.to(memory_format=layout)
     real, fake = (
         torch.randn(batch, 3, side, side).contiguous(memory_format=layout) for _ in range(2)
     )
