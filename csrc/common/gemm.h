@@ -78,7 +78,7 @@ struct Rows {
 template <bool Accumulate>
 __attribute__((noinline)) void product(Scalars a, Rows<const float> b, Rows<float> c, int64_t rows,
                                        int64_t columns, int64_t depth) {
-  constexpr int64_t kMaxDepth = 320;
+  constexpr int64_t kMaxDepth = 320, kLongRow = 400;
   if (depth > kMaxDepth) {
     const int64_t part = ceil_div(depth, ceil_div(depth, kMaxDepth));
     for (int64_t k = 0; k < depth; k += part, a.data += part * a.depth_stride) {
@@ -91,7 +91,14 @@ __attribute__((noinline)) void product(Scalars a, Rows<const float> b, Rows<floa
   for (int64_t i = 0; i < columns; i += 2 * kLanes) {
     const Columns<const float> strip{b.data + i, b.stride, kLanes};
     const Columns<float> result{c.data + i, c.stride, kLanes};
-    columns - i > kLanes ? multiply<2, Accumulate>(a, strip, result, rows, depth)
+    // Long rows are too many streams for the hardware's prefetcher, so fetch the next strip here.
+    int64_t b_row = 0, c_row = 0;
+    const auto prefetch = [&]() __attribute__((always_inline)) {
+      if (columns < kLongRow) return;
+      for (int n = 0; n < kTileRows && c_row < rows; ++n) __builtin_prefetch(c[c_row++] + i + 32);
+      for (int n = 0; n < kTileRows && b_row < depth; ++n) __builtin_prefetch(b[b_row++] + i + 32);
+    };
+    columns - i > kLanes ? multiply<2, Accumulate>(a, strip, result, rows, depth, prefetch)
                          : multiply<1, Accumulate>(a, strip, result, rows, depth);
   }
 }

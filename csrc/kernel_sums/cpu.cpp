@@ -15,14 +15,18 @@ struct Blocks {
   // No block crosses `split`.
   Blocks(const Problem& p, const Tensor& like, const float* points, int64_t count, int64_t split,
          const std::vector<float>& centre) {
-    const int64_t height = count > 256 ? kBlock : 32;  // few points must still fill the threads
+    // Few points must still make enough blocks, of about one size, to keep the threads even.
+    const int64_t height = std::clamp<int64_t>(round_up(count / (4 * thread_count()), 16), 32, kBlock);
+    const int64_t column_stride = uses_differences(p) ? kTileStride : padded_stride(height);
     for (const Range part : {Range{0, split}, Range{split, count}}) {
-      for (int64_t first = part.begin; first < part.end; first += height) {
-        all.push_back({first, smaller(height, part.end - first), points + first * p.dimensions});
+      for (int64_t first = part.begin; first < part.end; first += all.back().count) {
+        const int64_t left = part.end - first;
+        const int64_t size = smaller(left, round_up(ceil_div(left, ceil_div(left, height)), 8));
+        all.push_back({first, size, points + first * p.dimensions, column_stride});
       }
     }
     const int64_t rows = height * padded_stride(p.dimensions), sums = height * padded_stride(p.width);
-    const int64_t columns = round_up(p.dimensions, 16) * kColumnStride;
+    const int64_t columns = round_up(p.dimensions, 16) * column_stride;
     const int64_t size = rows + columns + sums + 2 * kBlock;
     memory = new_scratch(like, size * all.size());
     float* const base = cpu_floats(memory);

@@ -17,7 +17,7 @@ void differences(const Problem& p, const Block& a, const Block& b, Tile tile) {
     for (int64_t k = 0; k < p.dimensions; ++k) {
       const float coordinate = a.original[i * p.dimensions + k];
       DGM_UNROLL for (int v = 0; v < kBlock / kLanes; ++v) {
-        const Vec gap = coordinate - load(b.columns + k * kColumnStride + v * kLanes);
+        const Vec gap = coordinate - load(b.columns + k * b.column_stride + v * kLanes);
         squares[v] += gap * gap;
       }
     }
@@ -83,7 +83,7 @@ void add_differences(const Problem& p, const Block& a, const Block& b, bool to_b
       const float coordinate = a.original[i * p.dimensions + k];
       Vec sum{};
       for (int64_t j = 0; j < b.count; j += kLanes) {
-        const Vec pull = load(tile[i] + j) * (coordinate - load(b.columns + k * kColumnStride + j));
+        const Vec pull = load(tile[i] + j) * (coordinate - load(b.columns + k * b.column_stride + j));
         sum += pull;
         store(by_column + j, load(by_column + j) + pull);
       }
@@ -137,14 +137,14 @@ void pack_points(const pairs::Problem& p, const float* centre, const pairs::Bloc
     }
     block.norms[i] = sum_lanes(squares);
   }
-  transpose(rows, block.count, p.dimensions, {block.columns, kColumnStride});
+  transpose(rows, block.count, p.dimensions, {block.columns, block.column_stride});
 }
 
 // The MMD's tiles stand for (a, b) and (b, a) at once. Its gradient is summed times n·m, which
 // keeps small terms from going denormal.
 double add_tile(const pairs::Problem& p, const pairs::Block& a, const pairs::Block& b, float* scratch) {
   using namespace pairs_kernel;
-  const Tile tile{scratch, kColumnStride};
+  const Tile tile{scratch, kTileStride};
   float* const by_column = tile[kBlock];
   float* const close = tile[kBlock + 1];
   const int64_t stride = padded_stride(p.dimensions);
@@ -153,7 +153,7 @@ double add_tile(const pairs::Problem& p, const pairs::Block& a, const pairs::Blo
   if (uses_differences(p)) {
     differences(p, a, b, tile);
   } else {
-    product<false>(a_rows.as_left(), {b.columns, kColumnStride}, tile, a.count, b.count, p.dimensions);
+    product<false>(a_rows.as_left(), {b.columns, b.column_stride}, tile, a.count, b.count, p.dimensions);
     if (p.on_distances()) close_count = expand(p, a, b, tile, close);
   }
 

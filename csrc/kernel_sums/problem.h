@@ -48,15 +48,16 @@ constexpr void set_mmd_weights(Problem& p) {
 struct Block {
   int64_t first, count;
   const float* original;
+  int64_t column_stride;
   float* rows;  // centred, [count, stride]
-  float* columns;  // the same transposed, [dimensions, kColumnStride]
+  float* columns;  // the same transposed, [dimensions, column_stride]
   float* norms;  // squared
   float* sums;  // the block's part of the result, [count, stride]; of `values` for a column block
   float* weight_sums;  // the gradient is sums + weight_sums · rows
 };
 
-constexpr int64_t kBlock = 96, kColumnStride = padded_stride(kBlock);
-constexpr int64_t kCpuScratch = (2 * kBlock + 16) * kColumnStride;
+constexpr int64_t kBlock = 96, kTileStride = padded_stride(kBlock);
+constexpr int64_t kCpuScratch = (2 * kBlock + 16) * kTileStride;
 
 // With few dimensions, differences cost no more than the expansion |a|² + |b|² − 2 a·b.
 constexpr bool uses_differences(const Problem& p) { return p.on_distances() && p.dimensions <= 6; }

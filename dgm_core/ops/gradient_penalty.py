@@ -13,8 +13,8 @@ from dgm_core.ops.kernels import Backend, use_fused
 
 Critic = Callable[[Tensor], Tensor]
 
-MIN_LEAN_ELEMENTS = 4096
-"""On smaller batches, "auto" uses torch: Python's overhead would outweigh the savings."""
+MIN_IMAGE_VALUES, MIN_VECTOR_PRODUCTS = 2**15, 2**26
+"""For less work than this, "auto" uses torch: Python's overhead would outweigh the savings."""
 
 
 def gradient_penalty(
@@ -62,7 +62,7 @@ def _penalty(
     dtype = torch.promote_types(real.dtype, fake.dtype)
     first, second = at_least_float32(real.detach()), at_least_float32(fake.detach())
     mix = mix.detach().to(first).flatten()
-    pays = backend == "fused" or real.numel() >= MIN_LEAN_ELEMENTS
+    pays = backend == "fused" or _pays(critic, real)
     with torch.enable_grad():
         if use_fused("gradient_penalty", backend, real) and pays:
             points = _interpolate(first, second, mix).to(dtype).requires_grad_()
@@ -74,6 +74,13 @@ def _penalty(
         points = points.to(dtype).requires_grad_()
         (gradient,) = torch.autograd.grad(critic(points).sum(), points, create_graph=True)
         return norm_penalties(at_least_float32(gradient), target, one_sided).mean()
+
+
+def _pays(critic: Critic, batch: Tensor) -> bool:
+    if batch.dim() > 2:
+        return batch.numel() >= MIN_IMAGE_VALUES
+    weights = critic.parameters() if isinstance(critic, torch.nn.Module) else ()
+    return len(batch) * sum(weight.numel() for weight in weights) >= MIN_VECTOR_PRODUCTS
 
 
 def norm_penalties(gradients: Tensor, target: float, one_sided: bool) -> Tensor:

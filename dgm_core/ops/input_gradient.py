@@ -38,9 +38,11 @@ def lean_input_gradient(
     (gradient,) = torch.autograd.grad(total, points, create_graph=True)
     mode.inputs_only = False
     earlier = set(_nodes(total))
-    for node in _nodes(gradient):
-        if node not in earlier and node.name() in _FLAT_BACKWARD_NODES:
-            node.register_hook(lambda of_inputs, _: (of_inputs[0], None))
+    flat = [n for n in _nodes(gradient) if n not in earlier and n.name() in _FLAT_BACKWARD_NODES]
+    if not flat:
+        return gradient, total.new_zeros(())
+    for node in flat:
+        node.register_hook(lambda of_inputs, _: (of_inputs[0], None))
     leaves = [node.variable for node in earlier if hasattr(node, "variable")]
     return gradient, _Zero.apply(total.detach(), *(leaf for leaf in leaves if leaf is not points))
 
