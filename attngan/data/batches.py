@@ -1,6 +1,5 @@
 """Training batches. Each follows from the seed and the step alone, so resuming needs no state."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -58,7 +57,6 @@ class TrainingData:
         if len(set(self.labels[self.usable])) == 1:  # no classes: any other image is a mismatch
             self.labels = np.arange(len(split))
         self._epoch_order = lru_cache(maxsize=2)(self._shuffled)
-        self._readers = ThreadPoolExecutor()
 
     def batch(self, step: int, size: int) -> Batch:
         random = np.random.default_rng([self.seed, 0, step])
@@ -74,25 +72,23 @@ class TrainingData:
 
     def images(self, indices: list[int], step: int | None, device: torch.device) -> Tensor:
         """Channels-last crops in [-1, 1]: random and randomly flipped, or central if no `step`."""
-        on_gpu = device.type == "cuda"
-        crops = torch.empty(
-            len(indices), CROP_SIZE, CROP_SIZE, 3, dtype=torch.uint8, pin_memory=on_gpu
-        )
+        crops, flips = self.crops(indices, step, for_gpu=device.type == "cuda")
+        pixels, flips = crops.to(device, non_blocking=True), flips.to(device, non_blocking=True)
+        pixels = torch.where(flips.view(-1, 1, 1, 1), pixels.flip(2), pixels)
+        return pixels.permute(0, 3, 1, 2).float().div_(127.5).sub_(1)
+
+    def crops(self, indices: list[int], step: int | None, for_gpu: bool) -> tuple[Tensor, Tensor]:
+        """The host's part of `images`: bytes [B, 256, 256, 3], and which to flip."""
+        shape = len(indices), CROP_SIZE, CROP_SIZE, 3
+        crops = torch.empty(shape, dtype=torch.uint8, pin_memory=for_gpu)
         draws = np.full((len(indices), 3), 0.5)
         if step is not None:
             draws = np.random.default_rng([self.seed, 1, step]).random(draws.shape)
-
-        def read(row: int) -> None:
-            pixels = self.split.pixels(indices[row])
-            top, left = (draws[row, :2] * (np.array(pixels.shape[:2]) - CROP_SIZE + 1)).astype(int)
-            crops.numpy()[row] = pixels[top : top + CROP_SIZE, left : left + CROP_SIZE]
-
-        rows = range(len(indices))
-        list(self._readers.map(read, rows) if on_gpu else map(read, rows))
-        pixels = crops.to(device, non_blocking=True)
-        flips = torch.from_numpy(draws[:, 2] < 0.5).to(device, non_blocking=True)
-        pixels = torch.where(flips.view(-1, 1, 1, 1), pixels.flip(2), pixels)
-        return pixels.permute(0, 3, 1, 2).float().div_(127.5).sub_(1)
+        for crop, index, draw in zip(crops.numpy(), indices, draws, strict=True):
+            pixels = self.split.pixels(index)
+            top, left = (draw[:2] * (np.array(pixels.shape[:2]) - CROP_SIZE + 1)).astype(int)
+            crop[:] = pixels[top : top + CROP_SIZE, left : left + CROP_SIZE]
+        return crops, torch.from_numpy(draws[:, 2] < 0.5)
 
     def _shuffled(self, epoch: int) -> NDArray[np.int64]:
         return np.random.default_rng([self.seed, 2, epoch]).permutation(self.usable)

@@ -25,10 +25,12 @@ def _import_regexp_tokenizer() -> Any:
 
 _RegexpTokenizer = _import_regexp_tokenizer()
 _LETTERS_AND_DIGITS, _WORD_CHARACTERS = _RegexpTokenizer(r"[^\W_]+"), _RegexpTokenizer(r"\w+")
+_INVISIBLE = dict.fromkeys([0xAD, 0x200C, 0x200D, 0x2060, 0xFE0E, 0xFE0F])
+"""Soft hyphen, joiners and emoji selectors, which NLTK's versions treat differently."""
 
 
 def _fold(caption: str) -> str:
-    joined = caption.replace("\N{SOFT HYPHEN}", "")
+    joined = caption.translate(_INVISIBLE)
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", joined).casefold())
 
 

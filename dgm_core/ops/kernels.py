@@ -71,7 +71,8 @@ def use_cpu_only_kernel(
 def _common_obstacle(tensor: Tensor) -> str | None:
     if tensor.dtype not in (torch.float32, torch.bfloat16, torch.float16):
         return f"it has no {tensor.dtype} kernel"
-    if torch.compiler.is_exporting() or torch.jit.is_tracing():  # type: ignore[attr-defined]
+    # Not is_exporting(): under torch 2.11 that is also true inside torch.compile.
+    if torch.compiler._is_exporting_flag or torch.jit.is_tracing():  # type: ignore[attr-defined]
         return "an exported graph must hold standard operators"
     if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
         return "it supports neither torch.func transforms nor forward-mode differentiation"

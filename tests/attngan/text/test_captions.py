@@ -22,7 +22,7 @@ VOCABULARY = Vocabulary([PADDING, *WORDS.split()])
         "ａ ｒｅｄ\u00a0ｂｉｒｄ",
         "“a” red_bird",
         "a\ufffdred\tbird",
-        "a r\u00aded bird",
+        "a r\u00aded bird\u200d ❤\ufe0f",
     ],
 )
 def test_case_punctuation_and_compatibility_forms_do_not_matter(text):
