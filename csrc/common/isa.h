@@ -13,12 +13,18 @@ Isa active_isa();
 
 }  // namespace dgm
 
-#define DGM_DECLARE_CPU_KERNEL(...)   \
-  namespace portable { __VA_ARGS__; } \
-  namespace avx2 { __VA_ARGS__; }     \
-  namespace avx512 { __VA_ARGS__; }
+#define DGM_DECLARE_CPU_KERNEL(...) \
+  namespace portable {              \
+  __VA_ARGS__;                      \
+  }                                 \
+  namespace avx2 {                  \
+  __VA_ARGS__;                      \
+  }                                 \
+  namespace avx512 {                \
+  __VA_ARGS__;                      \
+  }
 
-#define DGM_CPU_KERNEL(name)                            \
+#define DGM_CPU_KERNEL(name)                                 \
   (dgm::active_isa() == dgm::Isa::avx512 ? dgm::avx512::name \
    : dgm::active_isa() == dgm::Isa::avx2 ? dgm::avx2::name   \
                                          : dgm::portable::name)

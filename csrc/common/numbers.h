@@ -14,11 +14,23 @@ using torch::headeronly::Half;
 enum class Dtype { float32, bfloat16, float16 };
 
 // Runs the statement with T as the C++ type of `dtype`.
-#define DGM_WITH_TYPE(dtype, ...)                                              \
-  switch (dtype) {                                                             \
-    case dgm::Dtype::float32: { using T = float; __VA_ARGS__; break; }          \
-    case dgm::Dtype::bfloat16: { using T = dgm::BFloat16; __VA_ARGS__; break; } \
-    case dgm::Dtype::float16: { using T = dgm::Half; __VA_ARGS__; break; }      \
+#define DGM_WITH_TYPE(dtype, ...) \
+  switch (dtype) {                \
+    case dgm::Dtype::float32: {   \
+      using T = float;            \
+      __VA_ARGS__;                \
+      break;                      \
+    }                             \
+    case dgm::Dtype::bfloat16: {  \
+      using T = dgm::BFloat16;    \
+      __VA_ARGS__;                \
+      break;                      \
+    }                             \
+    case dgm::Dtype::float16: {   \
+      using T = dgm::Half;        \
+      __VA_ARGS__;                \
+      break;                      \
+    }                             \
   }
 
 C10_HOST_DEVICE constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }

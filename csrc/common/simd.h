@@ -67,7 +67,8 @@ DGM_INLINE float sum_lanes(Vec value) {
 
 DGM_INLINE float max_lane(Vec value) {
   float peak = value[0];
-  DGM_UNROLL for (int lane = 1; lane < kLanes; ++lane) peak = value[lane] > peak ? value[lane] : peak;
+  DGM_UNROLL for (int lane = 1; lane < kLanes; ++lane) peak =
+      value[lane] > peak ? value[lane] : peak;
   return peak;
 }
 
@@ -79,12 +80,13 @@ DGM_INLINE Vec lane_numbers() {
 
 DGM_INLINE Vec square_root(Vec value) {
   float roots[kLanes];
-  _Pragma("omp simd") for (int lane = 0; lane < kLanes; ++lane) roots[lane] = __builtin_sqrtf(value[lane]);
+  _Pragma("omp simd") for (int lane = 0; lane < kLanes; ++lane) roots[lane] =
+      __builtin_sqrtf(value[lane]);
   return load(roots);
 }
 
-// e^x for x up to 87, to about 1e-7·(1 + |x|) relative. Zero below -60: later products never become denormal,
-// which is slow.
+// e^x for x up to 87, to about 1e-7·(1 + |x|) relative. Zero below -60: later products never become
+// denormal, which is slow.
 DGM_INLINE Vec exponential(Vec x) {
   constexpr float kRounder = 0x1.8p23f;  // adding it leaves the nearest integer in the low bits
   const Vec power = x * 1.44269504f, shifted = power + kRounder, r = power - (shifted - kRounder);

@@ -30,7 +30,8 @@ inline void softmax_down_backward(Rows<const float> weights, int64_t rows, int64
                                   Rows<float> gradient) {
   for (int64_t i = 0; i < columns; i += kLanes) {
     Vec mean{};
-    for (int64_t row = 0; row < rows; ++row) mean += load(weights[row] + i) * load(gradient[row] + i);
+    for (int64_t row = 0; row < rows; ++row)
+      mean += load(weights[row] + i) * load(gradient[row] + i);
     for (int64_t row = 0; row < rows; ++row) {
       store(gradient[row] + i, load(weights[row] + i) * (load(gradient[row] + i) - mean));
     }

@@ -39,7 +39,8 @@ inline void prefer_huge_pages([[maybe_unused]] const Tensor& tensor) {
   constexpr int64_t kHugePage = 2 << 20;
   const int64_t start = reinterpret_cast<intptr_t>(tensor.data_ptr());
   const int64_t first = round_up(start, kHugePage);
-  const int64_t pages = (start + tensor.numel() * int64_t(tensor.element_size()) - first) / kHugePage;
+  const int64_t pages =
+      (start + tensor.numel() * int64_t(tensor.element_size()) - first) / kHugePage;
   if (pages > 0 && tensor.is_cpu()) {
     madvise(reinterpret_cast<void*>(first), pages * kHugePage, MADV_HUGEPAGE);  // only a hint
   }

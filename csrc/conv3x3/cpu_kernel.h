@@ -39,9 +39,9 @@ void transform_windows(const Problem& p, const Images& images, Range tiles, Rang
   for (int64_t t = tiles.begin; t < tiles.end; ++t, advance(p, tile), target += tile_stride) {
     const int64_t top = tile.row * kStep - Margin, left = tile.column * kStep - Margin;
     const int64_t corner = pixel_offset(images, tile.image, top, left);
-    const bool inside = top >= 0 && left >= 0 && top + kSize <= images.height &&
-                        left + kSize <= images.width &&
-                        corner + (kSize - 1) * row_stride + kSize * images.channels + kLanes <= total;
+    const bool inside =
+        top >= 0 && left >= 0 && top + kSize <= images.height && left + kSize <= images.width &&
+        corner + (kSize - 1) * row_stride + kSize * images.channels + kLanes <= total;
     for (int64_t c = channels.begin; c < channels.end; c += kLanes) {
       float* out = target + c - channels.begin;
       if (inside) {
@@ -90,7 +90,8 @@ void multiply_group(const Problem& p, int64_t group, int64_t tiles, const float*
     for (int64_t i = 0; i < columns.count; i += 2) {
       const int64_t first = columns.at[i], second = columns.at[smaller(i + 1, columns.count - 1)];
       const int64_t offset = filter_offset(p.shape, first);
-      const Columns<const float> b{filter + offset, kPanel, filter_offset(p.shape, second) - offset};
+      const Columns<const float> b{filter + offset, kPanel,
+                                   filter_offset(p.shape, second) - offset};
       const Columns<float> c{products + point * p.output_point_stride() + first, kGroup,
                              second - first};
       second > first ? multiply<2>(a, b, c, tiles, p.shape.inputs)
@@ -111,7 +112,8 @@ void write_group(const Problem& p, int64_t group, Range tiles, const float* prod
   Tile tile = tile_at(p, tiles.begin);
   for (int64_t t = tiles.begin; t < tiles.end; ++t, advance(p, tile), products += kGroup) {
     const int64_t top = tile.row * kSize, left = tile.column * kSize;
-    const int64_t rows = smaller(kSize, out.height - top), across = smaller(kSize, out.width - left);
+    const int64_t rows = smaller(kSize, out.height - top),
+                  across = smaller(kSize, out.width - left);
     for (int64_t c = first; c < last; c += kLanes) {
       const int64_t count = last - c;
       float values[kSize][kSize][kLanes], gates[kSize][kSize][kLanes];
@@ -147,7 +149,8 @@ void correlate_group(const Problem& p, int64_t group, int64_t tiles, const float
       const int64_t first = columns.at[i], offset = filter_offset(p.shape, first);
       const Columns<const float> b{gradients + point * p.output_point_stride() + first, kGroup,
                                    kLanes};
-      const Columns<float> c{sums + offset, kPanel, filter_offset(p.shape, first + kLanes) - offset};
+      const Columns<float> c{sums + offset, kPanel,
+                             filter_offset(p.shape, first + kLanes) - offset};
       i + 1 < columns.count ? multiply<2, Accumulate>(a, b, c, p.shape.inputs, tiles)
                             : multiply<1, Accumulate>(a, b, c, p.shape.inputs, tiles);
     }
@@ -198,7 +201,8 @@ void pack_panel(Weights weights, FilterShape shape, Range channels, float* panel
     for (int64_t lane = 0; lane < count; ++lane) {
       const float* source = weights.data + (channels.begin + lane) * weights.output_stride +
                             input * weights.input_stride;
-      DGM_UNROLL for (int tap = 0; tap < 9; ++tap) taps[tap][lane] = source[tap * weights.tap_stride];
+      DGM_UNROLL for (int tap = 0; tap < 9; ++tap) taps[tap][lane] =
+          source[tap * weights.tap_stride];
     }
     for (int64_t lane = 0; lane < kPanel; lane += kLanes) {
       sandwich<M>(taps[0] + lane, 3 * kPanel, kPanel, panel + lane, shape.point_size());
@@ -219,7 +223,8 @@ void unpack_panel(const Problem& p, Weights weights, Range channels, const float
         DGM_UNROLL for (int tap = 0; tap < 9; ++tap) sums[tap] += load(taps[tap]);
       }
       for (int64_t lane = 0; lane < smaller(kLanes, channels.end - c); ++lane) {
-        float* target = weights.data + (c + lane) * weights.output_stride + input * weights.input_stride;
+        float* target =
+            weights.data + (c + lane) * weights.output_stride + input * weights.input_stride;
         DGM_UNROLL for (int tap = 0; tap < 9; ++tap) target[tap] = sums[tap][lane];
       }
     }

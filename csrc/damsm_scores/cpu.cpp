@@ -22,7 +22,8 @@ struct Cpu {
     }
     const auto for_each_word = [&](const auto& visit) {  // visit(packed row, offset in the tensor)
       for_each_in_parallel(p.captions, [&](int64_t m) {
-        for (int64_t l = 0; l < p.lengths[m]; ++l) visit(starts[m] + l, (m * p.max_words + l) * p.dimensions);
+        for (int64_t l = 0; l < p.lengths[m]; ++l)
+          visit(starts[m] + l, (m * p.max_words + l) * p.dimensions);
       });
     };
 
@@ -51,7 +52,8 @@ struct Cpu {
       float* of_rows = backward ? words + (1 + own.begin) * row_floats : nullptr;
       const Range mine = share_of(items, own.begin, workers);
       for (int64_t item = mine.begin; item < mine.end; ++item) {
-        kernel(p, packed, item, scratch, of_rows, backward ? of_regions + item * image_floats : nullptr);
+        kernel(p, packed, item, scratch, of_rows,
+               backward ? of_regions + item * image_floats : nullptr);
       }
     });
     if (!backward) return;
@@ -62,7 +64,8 @@ struct Cpu {
       }
     });
     for (int64_t item = 0; slices > 1 && item < items; ++item) {
-      add_to(p.regions_gradient + item / slices * image_floats, of_regions + item * image_floats, image_floats);
+      add_to(p.regions_gradient + item / slices * image_floats, of_regions + item * image_floats,
+             image_floats);
     }
   }
 };
@@ -70,7 +73,9 @@ struct Cpu {
 }  // namespace
 
 STABLE_TORCH_LIBRARY_FRAGMENT(dgm_core, m) {
-  m.def("damsm_scores(Tensor regions, Tensor words, Tensor lengths, float gamma1, float gamma2) -> Tensor");
+  m.def(
+      "damsm_scores(Tensor regions, Tensor words, Tensor lengths, float gamma1, float gamma2) -> "
+      "Tensor");
   m.def(
       "damsm_scores_backward(Tensor gradient, Tensor regions, Tensor words, Tensor lengths, "
       "float gamma1, float gamma2) -> (Tensor, Tensor)");

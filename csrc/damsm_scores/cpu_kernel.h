@@ -18,7 +18,8 @@ void upper_product(Scalars a, Rows<const float> b, Rows<float> c, int64_t size, 
 
 void mirror(Rows<float> matrix, int64_t size) {
   for (int64_t i = kStrip; i < size; i += kStrip) {
-    transpose({matrix.data + i, matrix.stride}, i, smaller(kStrip, size - i), {matrix[i], matrix.stride});
+    transpose({matrix.data + i, matrix.stride}, i, smaller(kStrip, size - i),
+              {matrix[i], matrix.stride});
   }
 }
 
@@ -54,7 +55,8 @@ struct Workspace {
     const int64_t columns = region_columns(p);
     transposed = take(round_up(p.dimensions, 16), columns);
     for (Rows<float>* square : {&gram, &spread}) *square = take(columns, columns);
-    for (Rows<float>* block : {&scores, &shares, &alpha, &mixed, &scaled}) *block = take(packed.chunk, columns);
+    for (Rows<float>* block : {&scores, &shares, &alpha, &mixed, &scaled})
+      *block = take(packed.chunk, columns);
     for (Rows<float>* block : {&regions, &of_regions}) *block = take(p.regions, p.dimensions);
     words = reinterpret_cast<Word*>(next);
   }
@@ -73,7 +75,8 @@ void prepare_image(const Problem& p, int64_t image, const Workspace& w) {
     std::fill_n(w.of_regions.data, p.regions * w.of_regions.stride, 0.f);
     return;
   }
-  for (int64_t r = 0; r < p.regions; ++r) {  // forward needs only α G αᵀ: fold G onto its upper part
+  for (int64_t r = 0; r < p.regions;
+       ++r) {  // forward needs only α G αᵀ: fold G onto its upper part
     for (int64_t i = (r / kStrip + 1) * kStrip; i < p.regions; i += kLanes) {
       store(w.gram[r] + i, 2.f * load(w.gram[r] + i));
     }
@@ -109,7 +112,8 @@ void match_chunk(const Problem& p, const Packed& packed, int64_t image, Range ca
   product<false>(words.as_left(), w.transposed, w.scores, count, p.regions, p.dimensions);
   for (int64_t m = captions.begin; m < captions.end; ++m) {
     const int64_t first = packed.starts[m] - base, length = p.lengths[m];
-    softmax_down({w.scores[first], stride}, length, round_up(p.regions, kStrip), {w.shares[first], stride});
+    softmax_down({w.scores[first], stride}, length, round_up(p.regions, kStrip),
+                 {w.shares[first], stride});
     for (int64_t row = first; row < first + length; ++row) focus(p, w.shares[row], w.alpha[row]);
   }
   for (int64_t i = 0; i < p.regions; i += kStrip) {

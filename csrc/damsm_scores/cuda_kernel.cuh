@@ -45,13 +45,15 @@ __device__ void product(Tiles& tiles, Matrix a, Matrix b, int64_t rows, int64_t 
       for (int64_t k0 = 0; k0 < depth; k0 += Tiles::kDepth) {
         __syncthreads();
         load_tile<Tiles::kRows, Tiles::kDepth>(tiles.a, a, rows, depth, top, k0);
-        load_tile<Tiles::kColumns, Tiles::kDepth>(tiles.b, b.transposed(), columns, depth, left, k0);
+        load_tile<Tiles::kColumns, Tiles::kDepth>(tiles.b, b.transposed(), columns, depth, left,
+                                                  k0);
         __syncthreads();
         const int count = smaller(Tiles::kDepth, depth - k0);
         for (int k = 0; k < count; ++k) {
 #pragma unroll
           for (int n = 0; n < kDown * kAcross; ++n) {
-            sums[n] += tiles.a[warp + n / kAcross * kWarps][k] * tiles.b[lane + n % kAcross * 32][k];
+            sums[n] +=
+                tiles.a[warp + n / kAcross * kWarps][k] * tiles.b[lane + n % kAcross * 32][k];
           }
         }
       }
@@ -89,7 +91,8 @@ struct Pair {
     for (int64_t r = threadIdx.x; r < R; r += kThreads) {
       float peak = -INFINITY, total = 0;
       for (int64_t l = 0; l < length; ++l) peak = fmaxf(peak, scores[l * R + r]);
-      for (int64_t l = 0; l < length; ++l) total += shares[l * R + r] = __expf(scores[l * R + r] - peak);
+      for (int64_t l = 0; l < length; ++l)
+        total += shares[l * R + r] = __expf(scores[l * R + r] - peak);
       for (int64_t l = 0; l < length; ++l) shares[l * R + r] /= total;
     }
     __syncthreads();
@@ -98,7 +101,8 @@ struct Pair {
       float peak = -INFINITY;
       for (int64_t r = lane; r < R; r += 32) peak = fmaxf(peak, p.gamma1 * shares[l * R + r]);
       peak = warp_max(peak);
-      for (int64_t r = lane; r < R; r += 32) alpha[l * R + r] = __expf(p.gamma1 * shares[l * R + r] - peak);
+      for (int64_t r = lane; r < R; r += 32)
+        alpha[l * R + r] = __expf(p.gamma1 * shares[l * R + r] - peak);
     }
     product(tiles, {alpha, R, 1}, regions, length, D, R,
             [&](int64_t l, int64_t k, float value) { contexts[l * D + k] = value; });
@@ -117,9 +121,11 @@ struct Pair {
   }
 
   __device__ void backward() const {
-    product(tiles, {contexts, D, 1}, regions.transposed(), length, R, D, [&](int64_t l, int64_t r, float h) {
-      scores[l * R + r] = p.gamma1 * alpha[l * R + r] * (words[l].a * scores[l * R + r] + words[l].b * h);
-    });
+    product(tiles, {contexts, D, 1}, regions.transposed(), length, R, D,
+            [&](int64_t l, int64_t r, float h) {
+              scores[l * R + r] =
+                  p.gamma1 * alpha[l * R + r] * (words[l].a * scores[l * R + r] + words[l].b * h);
+            });
     for (int64_t r = threadIdx.x; r < R; r += kThreads) {
       float mean = 0;
       for (int64_t l = 0; l < length; ++l) mean += shares[l * R + r] * scores[l * R + r];
@@ -148,10 +154,12 @@ __global__ void __launch_bounds__(kThreads) scores_kernel(const Problem p, float
       if (!p.words_gradient && threadIdx.x == 0) p.scores[index] = NAN;
       continue;
     }
-    const Pair pair{p, tiles, index / p.captions, caption, length, workspace + blockIdx.x * workspace_size(p)};
+    const Pair pair{p,       tiles,  index / p.captions,
+                    caption, length, workspace + blockIdx.x * workspace_size(p)};
     pair.attend();
     if (threadIdx.x == 0) {
-      const float score = score_caption(pair.words, length, p.gamma2, p.words_gradient ? p.scores[index] : 0);
+      const float score =
+          score_caption(pair.words, length, p.gamma2, p.words_gradient ? p.scores[index] : 0);
       if (!p.words_gradient) p.scores[index] = score;
     }
     if (p.words_gradient) pair.backward();

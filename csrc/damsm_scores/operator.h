@@ -10,15 +10,23 @@
 namespace dgm::damsm {
 
 // The tensors are replaced by those that the problem points into.
-inline Problem describe(Tensor& regions, Tensor& words, Tensor& lengths, double gamma1, double gamma2) {
+inline Problem describe(Tensor& regions, Tensor& words, Tensor& lengths, double gamma1,
+                        double gamma2) {
   DGM_CHECK(regions.dim() == 3 && words.dim() == 3 && regions.size(2) == words.size(2) &&
                 regions.size(1) > 0 && regions.size(2) > 0 && has_shape(lengths, {words.size(0)}),
             "damsm_scores: expected regions [B, R, D], words [M, L, D] and lengths [M]");
   DGM_CHECK(lengths.scalar_type() == ScalarType::Long && on_same_device(lengths, regions),
             "damsm_scores: lengths must be int64, on the regions' device");
   lengths = torch::stable::contiguous(lengths);
-  return {regions.size(0), regions.size(1), regions.size(2), words.size(0), words.size(1),
-          float(gamma1), float(gamma2), dense_floats(regions, regions), dense_floats(words, regions),
+  return {regions.size(0),
+          regions.size(1),
+          regions.size(2),
+          words.size(0),
+          words.size(1),
+          float(gamma1),
+          float(gamma2),
+          dense_floats(regions, regions),
+          dense_floats(words, regions),
           static_cast<const int64_t*>(lengths.data_ptr())};
 }
 
@@ -35,7 +43,8 @@ template <typename Device>
 std::tuple<Tensor, Tensor> backward(Tensor gradient, Tensor regions, Tensor words, Tensor lengths,
                                     double gamma1, double gamma2) {
   Problem p = describe(regions, words, lengths, gamma1, gamma2);
-  DGM_CHECK(has_shape(gradient, {p.images, p.captions}), "damsm_scores: the gradient must be [B, M]");
+  DGM_CHECK(has_shape(gradient, {p.images, p.captions}),
+            "damsm_scores: the gradient must be [B, M]");
   Tensor of_regions = torch::stable::new_zeros(regions, regions.sizes());
   Tensor of_words = torch::stable::new_zeros(words, words.sizes());
   p.scores = dense_floats(gradient, regions);

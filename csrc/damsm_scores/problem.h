@@ -18,7 +18,7 @@ struct Problem {
   int64_t images, regions, dimensions, captions, max_words;
   float gamma1, gamma2;
   const float* region_codes;  // [images, regions, dimensions]
-  const float* word_codes;  // [captions, max_words, dimensions]
+  const float* word_codes;    // [captions, max_words, dimensions]
   const int64_t* lengths;
   float* scores;  // [images, captions]; backward reads their gradient here
   float *regions_gradient, *words_gradient;  // zeroed; null in the forward direction
@@ -31,7 +31,8 @@ struct Word {
 };
 
 // Completes a caption's words, and returns its score.
-C10_HOST_DEVICE inline float score_caption(Word* words, int64_t length, float gamma2, float gradient) {
+C10_HOST_DEVICE inline float score_caption(Word* words, int64_t length, float gamma2,
+                                           float gradient) {
   constexpr float kTiny = 1e-16f;  // as torch, norms count as at least 1e-8
   float peak = -INFINITY, total = 0;
   for (Word* word = words; word < words + length; ++word) {
@@ -56,10 +57,10 @@ constexpr int64_t kWordFloats = sizeof(Word) / sizeof(float);
 // On the CPU, the real words of all captions are packed into rows.
 struct Packed {
   const int64_t* starts;  // [captions + 1]: each caption's first row
-  const float* rows;  // [starts[captions], padded_stride(dimensions)]
+  const float* rows;      // [starts[captions], padded_stride(dimensions)]
   const float* squares;
   int64_t slices;  // an image's captions are shared among this many work items
-  int64_t chunk;  // the most rows at a time
+  int64_t chunk;   // the most rows at a time
 };
 
 constexpr int64_t region_columns(const Problem& p) { return round_up(p.regions, 32); }

@@ -24,8 +24,16 @@ struct Job {
     DGM_CHECK(channels % 2 == 0 && input.numel() > channels,
               "gated_norm: it needs an even channel count, and more than one value a channel");
     for (auto* values : {&centre, &scale, &shift, &slope, &offset}) values->resize(channels);
-    problem = {input.numel() / channels, channels / 2, cpu_floats(rows), nullptr, nullptr,
-               centre.data(), scale.data(), shift.data(), slope.data(), offset.data()};
+    problem = {input.numel() / channels,
+               channels / 2,
+               cpu_floats(rows),
+               nullptr,
+               nullptr,
+               centre.data(),
+               scale.data(),
+               shift.data(),
+               slope.data(),
+               offset.data()};
   }
 
   const float* by_channel(const Tensor& values) const {
@@ -88,7 +96,8 @@ Triple backward(Tensor gradient, Tensor input, Tensor weight, Tensor bias, Tenso
     job.scale[c] = gamma[c] / std::sqrt(variances[c] + epsilon);
   }
   const std::vector<double> sums = job.sums();
-  const Tensor weight_gradient = stable::empty_like(weight), bias_gradient = stable::empty_like(bias);
+  const Tensor weight_gradient = stable::empty_like(weight),
+               bias_gradient = stable::empty_like(bias);
   float *of_weight = cpu_floats(weight_gradient), *of_bias = cpu_floats(bias_gradient);
   for (int64_t c = 0; c < job.channels; ++c) {
     const double spread = variances[c] + epsilon, correlation = sums[job.channels + c];

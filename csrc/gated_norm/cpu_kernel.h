@@ -58,7 +58,8 @@ void run(const Problem& p, Range rows, double* sums) {
   for (int64_t start = rows.begin; start < rows.end; start += kBlockRows) {
     const Range block{start, smaller(start + kBlockRows, rows.end)};
     int64_t c = 0;
-    for (; c + kLanes <= p.half; c += kLanes) run_columns<kBackward, kSums>(p, block, c, kLanes, sums);
+    for (; c + kLanes <= p.half; c += kLanes)
+      run_columns<kBackward, kSums>(p, block, c, kLanes, sums);
     if (c < p.half) run_columns<kBackward, kSums>(p, block, c, p.half - c, sums);
   }
 }

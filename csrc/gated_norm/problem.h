@@ -11,7 +11,7 @@ struct Problem {
   int64_t rows, half;  // a row has `half` values and then their gates
   const float* input;
   const float* output_gradient;  // null in the forward direction
-  float* result;  // the output, or the input's gradient
+  float* result;                 // the output, or the input's gradient
   // By channel. With d = x − centre, the norm is scale·d + shift. With g its gradient, the
   // input's gradient is scale·g + slope·d + offset.
   const float *centre, *scale, *shift, *slope, *offset;

@@ -21,7 +21,7 @@ struct Norms {
   float target;
   bool one_sided;
   float* penalties;  // (‖g‖ − target)²
-  float* slopes;  // its gradient is slope · g, and zero at g = 0
+  float* slopes;     // its gradient is slope · g, and zero at g = 0
 
   C10_HOST_DEVICE void finish(int64_t row, double square) const {
     const double norm = sqrt(square), excess = one_sided && norm < target ? 0 : norm - target;

@@ -16,7 +16,8 @@ struct Blocks {
   Blocks(const Problem& p, const Tensor& like, const float* points, int64_t count, int64_t split,
          const std::vector<float>& centre) {
     // Few points must still make enough blocks, of about one size, to keep the threads even.
-    const int64_t height = std::clamp<int64_t>(round_up(count / (4 * thread_count()), 16), 32, kBlock);
+    const int64_t height =
+        std::clamp<int64_t>(round_up(count / (4 * thread_count()), 16), 32, kBlock);
     const int64_t column_stride = uses_differences(p) ? kTileStride : padded_stride(height);
     for (const Range part : {Range{0, split}, Range{split, count}}) {
       for (int64_t first = part.begin; first < part.end; first += all.back().count) {
@@ -25,7 +26,8 @@ struct Blocks {
         all.push_back({first, size, points + first * p.dimensions, column_stride});
       }
     }
-    const int64_t rows = height * padded_stride(p.dimensions), sums = height * padded_stride(p.width);
+    const int64_t rows = height * padded_stride(p.dimensions),
+                  sums = height * padded_stride(p.width);
     const int64_t columns = round_up(p.dimensions, 16) * column_stride;
     const int64_t size = rows + columns + sums + 2 * kBlock;
     memory = new_scratch(like, size * all.size());
@@ -96,7 +98,8 @@ void run_mmd(const Problem& p, const Tensor& like) {
   const int64_t circle = teams - 1;  // the last team stays put while the others rotate
   for (int64_t round = 0; round < circle; ++round) {
     for_each_in_parallel(matches, [&](int64_t match) {
-      meet(match, (round + match) % circle, match == 0 ? circle : (round + circle - match) % circle);
+      meet(match, (round + match) % circle,
+           match == 0 ? circle : (round + circle - match) % circle);
     });
   }
   if (p.result) blocks.write(p, -p.weight[0][1]);

@@ -83,7 +83,8 @@ void add_differences(const Problem& p, const Block& a, const Block& b, bool to_b
       const float coordinate = a.original[i * p.dimensions + k];
       Vec sum{};
       for (int64_t j = 0; j < b.count; j += kLanes) {
-        const Vec pull = load(tile[i] + j) * (coordinate - load(b.columns + k * b.column_stride + j));
+        const Vec pull =
+            load(tile[i] + j) * (coordinate - load(b.columns + k * b.column_stride + j));
         sum += pull;
         store(by_column + j, load(by_column + j) + pull);
       }
@@ -142,7 +143,8 @@ void pack_points(const pairs::Problem& p, const float* centre, const pairs::Bloc
 
 // The MMD's tiles stand for (a, b) and (b, a) at once. Its gradient is summed times n·m, which
 // keeps small terms from going denormal.
-double add_tile(const pairs::Problem& p, const pairs::Block& a, const pairs::Block& b, float* scratch) {
+double add_tile(const pairs::Problem& p, const pairs::Block& a, const pairs::Block& b,
+                float* scratch) {
   using namespace pairs_kernel;
   const Tile tile{scratch, kTileStride};
   float* const by_column = tile[kBlock];
@@ -153,7 +155,8 @@ double add_tile(const pairs::Problem& p, const pairs::Block& a, const pairs::Blo
   if (uses_differences(p)) {
     differences(p, a, b, tile);
   } else {
-    product<false>(a_rows.as_left(), {b.columns, b.column_stride}, tile, a.count, b.count, p.dimensions);
+    product<false>(a_rows.as_left(), {b.columns, b.column_stride}, tile, a.count, b.count,
+                   p.dimensions);
     if (p.on_distances()) close_count = expand(p, a, b, tile, close);
   }
 
@@ -166,19 +169,23 @@ double add_tile(const pairs::Problem& p, const pairs::Block& a, const pairs::Blo
     return 0;
   }
 
-  const bool a_class = a.first >= p.split, b_class = b.first >= p.split, diagonal = a.first == b.first;
+  const bool a_class = a.first >= p.split, b_class = b.first >= p.split,
+             diagonal = a.first == b.first;
   const bool to_a = p.gradient_of[a_class], to_b = p.gradient_of[b_class] && !diagonal;
   const double weight = p.weight[a_class][b_class];
   const double chain = !p.on_distances() ? 2 : uses_differences(p) ? 4 : -4;
   double total = 0;
-  DGM_WITH_KIND(p.kind, total = apply_kernel<kKind, 1>(p, a, b, -chain * weight / p.weight[0][1], tile))
+  DGM_WITH_KIND(p.kind,
+                total = apply_kernel<kKind, 1>(p, a, b, -chain * weight / p.weight[0][1], tile))
   if (uses_differences(p) && (to_a || to_b)) {
     add_differences(p, a, b, to_b, tile, by_column);
   } else if (to_a || to_b) {
     add_close_pairs(p, a, b, to_b, tile, close, close_count);
     if (p.on_distances()) add_weight_sums(a, b, to_b, tile, by_column);
-    if (to_a) product<true>(tile.as_left(), b_rows, {a.sums, stride}, a.count, p.dimensions, b.count);
-    if (to_b) product<true>(tile.transposed(), a_rows, {b.sums, stride}, b.count, p.dimensions, a.count);
+    if (to_a)
+      product<true>(tile.as_left(), b_rows, {a.sums, stride}, a.count, p.dimensions, b.count);
+    if (to_b)
+      product<true>(tile.transposed(), a_rows, {b.sums, stride}, b.count, p.dimensions, a.count);
   }
   return (diagonal ? 1 : 2) * weight * total;
 }

@@ -54,14 +54,16 @@ DGM_INLINE double weigh_tile(const Problem& p, Shared& shared, int64_t top, int6
 #pragma unroll
   for (int n = 0; n < kEach * kEach; ++n) {
     const int i = row + n / kEach * 16, j = column + n % kEach * 16;
-    const bool counts = top + i < p.a_count && left + j < p.b_count &&
-                        !(p.leave_out_self && top + i == left + j);
+    const bool counts =
+        top + i < p.a_count && left + j < p.b_count && !(p.leave_out_self && top + i == left + j);
     const Profile<float> k =
         profile<kKind>(t[n / kEach][n % kEach], shared.rates, p.bandwidth_count, p.dimensions);
     float weight = p.derivative == 0 ? k.order[0] : p.derivative == 1 ? k.order[1] : k.order[2];
     if (p.is_mmd() && counts) {
       const bool a_class = top + i >= p.split, b_class = left + j >= p.split;
-      const double share = a_class != b_class ? p.weight[0][1] : a_class ? p.weight[1][1] : p.weight[0][0];
+      const double share = a_class != b_class ? p.weight[0][1]
+                           : a_class          ? p.weight[1][1]
+                                              : p.weight[0][0];
       total += share * k.order[0];
       weight *= float(share) * (kKind == Kind::polynomial ? 2 : 4);
     }
@@ -71,7 +73,8 @@ DGM_INLINE double weigh_tile(const Problem& p, Shared& shared, int64_t top, int6
 }
 
 // result[i] += Σ_j weight · (a_i − b_j), or · b_j, or · values_j. A thread has 4 rows of a column.
-DGM_INLINE void add_rows(const Problem& p, Shared& shared, int64_t top, int64_t left, float* result) {
+DGM_INLINE void add_rows(const Problem& p, Shared& shared, int64_t top, int64_t left,
+                         float* result) {
   const int row = threadIdx.x / kChunk, k = threadIdx.x % kChunk;
   const bool on_differences = p.is_mmd() && p.on_distances();
   for (int64_t k0 = 0; k0 < p.width; k0 += kChunk) {
@@ -85,7 +88,8 @@ DGM_INLINE void add_rows(const Problem& p, Shared& shared, int64_t top, int64_t 
 #pragma unroll 8
     for (int j = 0; j < kTile; ++j) {
 #pragma unroll
-      for (int n = 0; n < kEach; ++n) sums[n] += shared.weights[row + n * 16][j] * (shared.b[k][j] - own[n]);
+      for (int n = 0; n < kEach; ++n)
+        sums[n] += shared.weights[row + n * 16][j] * (shared.b[k][j] - own[n]);
     }
 #pragma unroll
     for (int n = 0; n < kEach; ++n) {
@@ -117,7 +121,8 @@ __global__ void __launch_bounds__(kThreads) sums_kernel(const Problem p) {
 
 // Enough blocks to fill a large GPU, while the partial results stay under 64 MiB.
 inline int64_t slices(const Problem& p) {
-  const int64_t wanted = smaller(ceil_div(p.b_count, kTile), ceil_div(512, ceil_div(p.a_count, kTile)));
+  const int64_t wanted =
+      smaller(ceil_div(p.b_count, kTile), ceil_div(512, ceil_div(p.a_count, kTile)));
   return smaller(wanted, ceil_div(1 << 24, p.a_count * p.width));
 }
 

@@ -11,9 +11,11 @@
 namespace dgm::pairs {
 
 // `a`, `b` and `bandwidths` are replaced by the tensors that the problem points into.
-inline Problem describe(Tensor& a, Tensor& b, Tensor& bandwidths, int64_t kind, bool leave_out_self) {
-  DGM_CHECK(a.dim() == 2 && b.dim() == 2 && a.size(1) == b.size(1) && a.numel() > 0 && b.numel() > 0,
-            "kernel sums: expected points [n, d] and [m, d], none of them empty");
+inline Problem describe(Tensor& a, Tensor& b, Tensor& bandwidths, int64_t kind,
+                        bool leave_out_self) {
+  DGM_CHECK(
+      a.dim() == 2 && b.dim() == 2 && a.size(1) == b.size(1) && a.numel() > 0 && b.numel() > 0,
+      "kernel sums: expected points [n, d] and [m, d], none of them empty");
   DGM_CHECK(bandwidths.dim() == 1 && bandwidths.numel() <= kMaxBandwidths && kind >= 0 && kind <= 4,
             "kernel sums: expected a known kernel and up to ", kMaxBandwidths, " bandwidths");
   Problem p{};
@@ -33,15 +35,18 @@ inline Problem describe(Tensor& a, Tensor& b, Tensor& bandwidths, int64_t kind, 
 template <typename Device>
 std::tuple<Tensor, Tensor> solve(Problem& p, const Tensor& like, bool with_rows) {
   p.slices = Device::slices(p);
-  const Tensor rows = torch::stable::new_zeros(like, {p.slices, with_rows ? p.a_count : 0, p.width});
-  const Tensor totals = torch::stable::new_zeros(like, {Device::total_count(p)}, ScalarType::Double);
+  const Tensor rows =
+      torch::stable::new_zeros(like, {p.slices, with_rows ? p.a_count : 0, p.width});
+  const Tensor totals =
+      torch::stable::new_zeros(like, {Device::total_count(p)}, ScalarType::Double);
   p.result = with_rows ? static_cast<float*>(rows.data_ptr()) : nullptr;
   p.totals = static_cast<double*>(totals.data_ptr());
   Device::run(p, like);
   return {torch::stable::to(sum_over(totals, 0), ScalarType::Float), sum_over(rows, 0)};
 }
 
-// Returns the MMD and its gradient, which is [0, d] unless wanted, and zero for a sample not wanted.
+// Returns the MMD and its gradient, which is [0, d] unless wanted, and zero for a sample not
+// wanted.
 template <typename Device>
 std::tuple<Tensor, Tensor> mmd2(Tensor points, int64_t split, Tensor bandwidths, int64_t kind,
                                 bool unbiased, bool x_gradient, bool y_gradient) {

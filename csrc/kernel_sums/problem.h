@@ -18,18 +18,18 @@ struct Problem {
   const float *a, *b;  // [a_count, dimensions] and [b_count, dimensions]; the same for the MMD
   int64_t a_count, b_count, dimensions;
   bool leave_out_self;  // skip the pairs (i, i)
-  int derivative;  // which derivative of the kernel weighs the rows; 1 for the MMD's gradient
+  int derivative;       // which derivative of the kernel weighs the rows; 1 for the MMD's gradient
 
   // Kernel sums only.
   const float* values;  // [b_count, width]
-  int64_t width;  // of the result: for the MMD, `dimensions`
+  int64_t width;        // of the result: for the MMD, `dimensions`
 
   // The MMD only. Points before `split` are x. The MMD is Σ weight[class i][class j] · k(i, j).
   int64_t split;
   double weight[2][2];
   bool gradient_of[2];
 
-  float* result;  // [slices, a_count, width], zeroed
+  float* result;   // [slices, a_count, width], zeroed
   double* totals;  // the MMD's partial sums, zeroed
   int64_t slices;  // on a GPU, the columns are shared among this many blocks
 
@@ -49,9 +49,9 @@ struct Block {
   int64_t first, count;
   const float* original;
   int64_t column_stride;
-  float* rows;  // centred, [count, stride]
+  float* rows;     // centred, [count, stride]
   float* columns;  // the same transposed, [dimensions, column_stride]
-  float* norms;  // squared
+  float* norms;    // squared
   float* sums;  // the block's part of the result, [count, stride]; of `values` for a column block
   float* weight_sums;  // the gradient is sums + weight_sums · rows
 };
@@ -65,7 +65,8 @@ constexpr bool uses_differences(const Problem& p) { return p.on_distances() && p
 }  // namespace dgm::pairs
 
 namespace dgm {
-DGM_DECLARE_CPU_KERNEL(void pack_points(const pairs::Problem&, const float* centre, const pairs::Block&))
+DGM_DECLARE_CPU_KERNEL(void pack_points(const pairs::Problem&, const float* centre,
+                                        const pairs::Block&))
 // Adds one tile to the blocks' sums, and returns its part of the MMD.
 DGM_DECLARE_CPU_KERNEL(double add_tile(const pairs::Problem&, const pairs::Block& a,
                                        const pairs::Block& b, float* scratch))

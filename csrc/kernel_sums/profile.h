@@ -43,11 +43,17 @@ DGM_INLINE Profile<V> profile(V t, const float* rates, int count, float dimensio
 }
 
 // Runs the statement with kKind as the constant for `kind`.
-#define DGM_WITH_KIND(kind, ...)                                                                 \
-  switch (kind) {                                                                                \
-    DGM_KIND_CASE(gaussian, __VA_ARGS__) DGM_KIND_CASE(rational_quadratic, __VA_ARGS__)          \
-    DGM_KIND_CASE(inverse_multiquadric, __VA_ARGS__) DGM_KIND_CASE(energy, __VA_ARGS__)          \
-    DGM_KIND_CASE(polynomial, __VA_ARGS__)                                                       \
+#define DGM_WITH_KIND(kind, ...)                     \
+  switch (kind) {                                    \
+    DGM_KIND_CASE(gaussian, __VA_ARGS__)             \
+    DGM_KIND_CASE(rational_quadratic, __VA_ARGS__)   \
+    DGM_KIND_CASE(inverse_multiquadric, __VA_ARGS__) \
+    DGM_KIND_CASE(energy, __VA_ARGS__)               \
+    DGM_KIND_CASE(polynomial, __VA_ARGS__)           \
   }
-#define DGM_KIND_CASE(name, ...) \
-  case pairs::Kind::name: { constexpr auto kKind = pairs::Kind::name; __VA_ARGS__; break; }
+#define DGM_KIND_CASE(name, ...)              \
+  case pairs::Kind::name: {                   \
+    constexpr auto kKind = pairs::Kind::name; \
+    __VA_ARGS__;                              \
+    break;                                    \
+  }

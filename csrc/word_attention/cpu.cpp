@@ -23,7 +23,9 @@ struct Cpu {
                           [&](Range items, float* scratch) { kernel(p, items, scratch); });
   }
 
-  static void forward(const Problem& p, const Tensor& like) { run(DGM_CPU_KERNEL(attend), p, like); }
+  static void forward(const Problem& p, const Tensor& like) {
+    run(DGM_CPU_KERNEL(attend), p, like);
+  }
 
   static void backward(const Problem& p, const Tensor& like) {
     run(DGM_CPU_KERNEL(attend_backward), p, like);

@@ -74,7 +74,9 @@ struct Prefetcher {
     }
   }
 
-  void spread_over(int64_t calls) { lines_per_call = ceil_div(runs * ceil_div(run_bytes, 64), calls); }
+  void spread_over(int64_t calls) {
+    lines_per_call = ceil_div(runs * ceil_div(run_bytes, 64), calls);
+  }
 };
 
 template <typename T>
@@ -124,10 +126,12 @@ void add_outer_products(const float* by_word, int64_t words, const float* by_cha
   for (; words >= Words; words -= Words) {
     int64_t c = 0;
     for (; c + 4 <= channels; c += 4) {
-      add_outer_tile<Words, 4>(by_word, by_channel + c * kCpuRow, block, sums + c * kLanes, channels);
+      add_outer_tile<Words, 4>(by_word, by_channel + c * kCpuRow, block, sums + c * kLanes,
+                               channels);
     }
     for (; c < channels; ++c) {
-      add_outer_tile<Words, 1>(by_word, by_channel + c * kCpuRow, block, sums + c * kLanes, channels);
+      add_outer_tile<Words, 1>(by_word, by_channel + c * kCpuRow, block, sums + c * kLanes,
+                               channels);
     }
     by_word += Words * kCpuRow;
     sums += Words * channels * kLanes;
@@ -160,7 +164,8 @@ void run_item(const Problem& p, int64_t item, float* scratch) {
     const Block next{image, first + count, smaller(kCpuBlock, p.pixels - first - count), 0};
     const Planes& result = kBackward ? p.features_gradient : p.context;
     stage<T>(p.features, channels, block, features);
-    mix_rows(by_word, length, channels, features, block, weights, prefetcher<T>(result, channels, block));
+    mix_rows(by_word, length, channels, features, block, weights,
+             prefetcher<T>(result, channels, block));
     const Prefetcher next_features = prefetcher<T>(p.features, channels, next);
     softmax_down({weights, kCpuRow}, length, block.padded, {weights, kCpuRow});
     if constexpr (kBackward) {

@@ -32,7 +32,8 @@ struct Block {
   const int thread = threadIdx.x;
   const int64_t image = blockIdx.x / p.slices;
   // A length out of range cannot raise an error here. It reads no word, and gives NaN.
-  const int length = p.lengths[image] >= 1 && p.lengths[image] <= p.max_words ? p.lengths[image] : 0;
+  const int length =
+      p.lengths[image] >= 1 && p.lengths[image] <= p.max_words ? p.lengths[image] : 0;
   int64_t first = 0;  // the tile's first pixel
 
   __device__ Range tiles() const {
@@ -87,7 +88,8 @@ struct Block {
   }
 
   // This thread's pixel of `planes` = Σ amounts[word] · word
-  __device__ __forceinline__ void write_mix(const float (&amounts)[kWords], const Planes& planes) const {
+  __device__ __forceinline__ void write_mix(const float (&amounts)[kWords],
+                                            const Planes& planes) const {
     for (int64_t channel = 0; channel < p.channels; channel += kChunk) {
       __syncthreads();
       load_words(channel);
@@ -110,7 +112,8 @@ struct Block {
     add_dots(p.features, weights);
     float peak = -INFINITY, total = 0;
 #pragma unroll
-    for (int word = 0; word < kWords; ++word) peak = word < length ? fmaxf(peak, weights[word]) : peak;
+    for (int word = 0; word < kWords; ++word)
+      peak = word < length ? fmaxf(peak, weights[word]) : peak;
 #pragma unroll
     for (int word = 0; word < kWords; ++word) {
       weights[word] = word < length ? __expf(weights[word] - peak) : 0.f;
@@ -138,7 +141,8 @@ struct Block {
       for (int pixel = 0; pixel < kPixels; ++pixel) {
         const float value = shared.tile[lane][pixel];
 #pragma unroll
-        for (int i = 0; i < kWordsPerWarp; ++i) sums[i] += by_word.rows[first_word + i][pixel] * value;
+        for (int i = 0; i < kWordsPerWarp; ++i)
+          sums[i] += by_word.rows[first_word + i][pixel] * value;
       }
 #pragma unroll
       for (int i = 0; i < kWordsPerWarp; ++i) {
@@ -193,7 +197,8 @@ __global__ void __launch_bounds__(Block<T, kWords>::kPixels) backward_kernel(con
 #pragma unroll
     for (int word = 0; word < kWords; ++word) mean += weights[word] * gradient[word];
 #pragma unroll
-    for (int word = 0; word < kWords; ++word) gradient[word] = weights[word] * (gradient[word] - mean);
+    for (int word = 0; word < kWords; ++word)
+      gradient[word] = weights[word] * (gradient[word] - mean);
     block.add_outer_products(weights, p.context, by_word);
     block.add_outer_products(gradient, p.features, by_word);
     block.write_mix(gradient, p.features_gradient);

@@ -28,7 +28,8 @@ inline Planes planes_of(Tensor& images) {
 }
 
 inline Tensor new_like(const Tensor& features) {
-  return new_images(features, {features.size(0), features.size(1), features.size(2), features.size(3)},
+  return new_images(features,
+                    {features.size(0), features.size(1), features.size(2), features.size(3)},
                     is_channels_last(features));
 }
 
@@ -55,9 +56,9 @@ inline void check_inputs(const Tensor& features, const Tensor& words, const Tens
                 has_shape(words, {features.size(0), words.size(1), features.size(1)}) &&
                 has_shape(lengths, {features.size(0)}),
             "word_attention: expected features [B, C, H, W], words [B, L, C] and lengths [B]");
-  DGM_CHECK(words.scalar_type() == features.scalar_type() &&
-                lengths.scalar_type() == ScalarType::Long,
-            "word_attention: words need the features' dtype, and lengths int64");
+  DGM_CHECK(
+      words.scalar_type() == features.scalar_type() && lengths.scalar_type() == ScalarType::Long,
+      "word_attention: words need the features' dtype, and lengths int64");
   DGM_CHECK(on_same_device(features, words) && on_same_device(features, lengths),
             "word_attention: features, words and lengths must be on one device");
 }
@@ -71,12 +72,14 @@ inline void check_gradient(const Tensor& gradient, const Tensor& features, int64
 
 // The weights are [B, 0, H, W] unless they are asked for.
 template <typename Device>
-std::tuple<Tensor, Tensor> forward(Tensor features, Tensor words, Tensor lengths, bool with_weights) {
+std::tuple<Tensor, Tensor> forward(Tensor features, Tensor words, Tensor lengths,
+                                   bool with_weights) {
   check_inputs(features, words, lengths);
   Tensor context = new_like(features);
   Problem p = describe<Device>(features, words, lengths);
   Tensor weights = new_images(
-      features, {p.batch, with_weights ? p.max_words : 0, features.size(2), features.size(3)}, false);
+      features, {p.batch, with_weights ? p.max_words : 0, features.size(2), features.size(3)},
+      false);
   if (p.slices > 0) {
     p.context = planes_of(context);
     if (with_weights) p.weights = planes_of(weights);
@@ -93,7 +96,8 @@ std::tuple<Tensor, Tensor> backward(Tensor context_gradient, std::optional<Tenso
   if (weights_gradient) check_gradient(*weights_gradient, features, words.size(1));
   Tensor features_gradient = new_like(features);
   Problem p = describe<Device>(features, words, lengths);
-  const Tensor partial = torch::stable::new_zeros(words, {p.batch, p.slices, p.max_words, p.channels});
+  const Tensor partial =
+      torch::stable::new_zeros(words, {p.batch, p.slices, p.max_words, p.channels});
   if (p.slices > 0) {
     p.context = planes_of(context_gradient);
     if (weights_gradient) p.weights = planes_of(*weights_gradient);

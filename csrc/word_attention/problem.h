@@ -24,7 +24,7 @@ struct Planes {
 struct Problem {
   Dtype dtype;
   int64_t batch, channels, pixels, max_words;
-  int64_t slices;  // an image's pixels are shared among this many work items
+  int64_t slices;      // an image's pixels are shared among this many work items
   const float* words;  // [B, L, C]
   const int64_t* lengths;
   Planes features;
@@ -34,7 +34,7 @@ struct Problem {
   float* words_gradient;  // [B, slices, L, C], zeroed
 };
 
-constexpr int64_t kCpuBlock = 256;  // pixels at a time
+constexpr int64_t kCpuBlock = 256;           // pixels at a time
 constexpr int64_t kCpuRow = kCpuBlock + 16;  // padded, so that rows do not share a cache set
 
 constexpr int64_t cpu_scratch_size(const Problem& p) {

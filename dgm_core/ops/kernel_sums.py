@@ -150,7 +150,7 @@ def _median_distance(a: Tensor, b: Tensor) -> Tensor:
     """Among distinct points of the subsample, or 1 if all are the same."""
     points = torch.cat([x[:: -(-len(x) // MEDIAN_POINTS)] for x in (a, b)])
     distances = torch.pdist(points)
-    return distances.masked_fill(distances == 0, torch.nan).nanmedian().nan_to_num(1.0)
+    return distances.masked_fill(distances == 0, torch.nan).nanmedian(0).values.nan_to_num(1.0)
 
 
 def _fake(a: Tensor, _b: Tensor, values: Tensor, *_: object) -> Tensor:

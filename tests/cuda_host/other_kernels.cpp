@@ -8,9 +8,21 @@
 
 void kernel_sums(const int64_t* s) {
   using namespace dgm::pairs;
-  Buffer a("a"), b("b"), values("values"), bandwidths("bandwidths"), result("result"), totals("totals");
-  Problem p{static_cast<Kind>(s[0]), bandwidths.as<float>(), s[1], a.as<float>(), b.as<float>(),
-            s[2], s[3], s[4], bool(s[5]), int(s[6]), values.as<float>(), s[7], s[8]};
+  Buffer a("a"), b("b"), values("values"), bandwidths("bandwidths"), result("result"),
+      totals("totals");
+  Problem p{static_cast<Kind>(s[0]),
+            bandwidths.as<float>(),
+            s[1],
+            a.as<float>(),
+            b.as<float>(),
+            s[2],
+            s[3],
+            s[4],
+            bool(s[5]),
+            int(s[6]),
+            values.as<float>(),
+            s[7],
+            s[8]};
   if (p.is_mmd()) set_mmd_weights(p);
   p.gradient_of[0] = p.gradient_of[1] = true;
   p.result = result.as<float>();
@@ -23,8 +35,17 @@ void damsm_scores(const int64_t* s) {
   using namespace dgm::damsm;
   Buffer regions("regions"), words("words"), lengths("lengths"), scores("scores");
   Buffer gradient("gradient"), of_regions("of_regions"), of_words("of_words");
-  Problem p{s[0], s[1], s[2], s[3], s[4], 4, 5, regions.as<float>(), words.as<float>(),
-            lengths.as<int64_t>(), scores.as<float>()};
+  Problem p{s[0],
+            s[1],
+            s[2],
+            s[3],
+            s[4],
+            4,
+            5,
+            regions.as<float>(),
+            words.as<float>(),
+            lengths.as<int64_t>(),
+            scores.as<float>()};
   std::vector<float> workspace(s[5] * gpu::workspace_size(p), NAN);
   gpu::launch(p, s[5], workspace.data(), nullptr);
   p.scores = gradient.as<float>();
@@ -37,14 +58,21 @@ void gradient_penalty(const int64_t* s) {
   using namespace dgm::penalty;
   Buffer real("real"), fake("fake"), mix("mix"), mixed("mixed");
   Buffer penalties("penalties"), slopes("slopes"), gradient("gradient");
-  gpu::launch(Mix{s[0], s[1], real.as<float>(), fake.as<float>(), mix.as<float>(), mixed.as<float>()}, nullptr);
-  gpu::launch(Norms{s[0], s[1], real.as<float>(), 1, bool(s[2]), penalties.as<float>(), slopes.as<float>()}, nullptr);
-  gpu::launch(Mix{s[0], s[1], real.as<float>(), nullptr, slopes.as<float>(), gradient.as<float>()}, nullptr);
+  gpu::launch(
+      Mix{s[0], s[1], real.as<float>(), fake.as<float>(), mix.as<float>(), mixed.as<float>()},
+      nullptr);
+  gpu::launch(
+      Norms{s[0], s[1], real.as<float>(), 1, bool(s[2]), penalties.as<float>(), slopes.as<float>()},
+      nullptr);
+  gpu::launch(Mix{s[0], s[1], real.as<float>(), nullptr, slopes.as<float>(), gradient.as<float>()},
+              nullptr);
 }
 
 int main(int, char** arguments) {
   const std::string name = arguments[1];
   Buffer settings("settings");
-  const auto run = name == "kernel_sums" ? kernel_sums : name == "damsm_scores" ? damsm_scores : gradient_penalty;
+  const auto run = name == "kernel_sums"    ? kernel_sums
+                   : name == "damsm_scores" ? damsm_scores
+                                            : gradient_penalty;
   run(settings.as<int64_t>());
 }

@@ -28,7 +28,9 @@ __global__ void reverse(int* values, int overrun, bool barrier) {
 int main(int, char** arguments) {
   const std::string_view mode = arguments[1];
   std::vector<int> values(64);
-  if (mode == "shuffle") DGM_LAUNCH(sum_of_indices, 2, 64, nullptr, values.data());
-  else DGM_LAUNCH(reverse, 1, 64, nullptr, values.data(), mode == "overrun", mode != "race");
+  if (mode == "shuffle")
+    DGM_LAUNCH(sum_of_indices, 2, 64, nullptr, values.data());
+  else
+    DGM_LAUNCH(reverse, 1, 64, nullptr, values.data(), mode == "overrun", mode != "race");
   std::printf("%d %d\n", values[0], values[1]);
 }
