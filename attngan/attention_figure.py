@@ -3,8 +3,8 @@
 from PIL import Image
 from torch import Tensor
 
-from attngan.pictures import image_grid
 from attngan.text_to_image import Sample
+from dgm_core.pictures import image_grid
 
 TOP_WORDS = 5
 DIMMED = 0.2

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from os import PathLike
 from pathlib import Path
+from typing import Self
 
 import torch
 from PIL import Image
@@ -18,13 +19,13 @@ from attngan.models.blocks import fold_blocks
 from attngan.models.generator import Drawing
 from attngan.models.model import BUNDLED_MODEL, Model, load_model
 from attngan.models.text_encoder import TextCodes
-from attngan.pictures import to_pictures
 from attngan.text.encoding import Caption, pad_captions, read_caption
 from dgm_core.devices import Precision, has_fast_bf16, resolve_device
 from dgm_core.errors import InputError
 from dgm_core.files import sha256_of
 from dgm_core.ops import Backend
 from dgm_core.ops.kernels import UNAVAILABLE
+from dgm_core.pictures import to_pictures
 
 CPU_BATCH_SIZE, GPU_BATCH_SIZE = 4, 64
 
@@ -75,7 +76,7 @@ class TextToImage:
         device: str | torch.device = "cpu",
         backend: Backend = "auto",
         precision: Precision = "auto",
-    ) -> "TextToImage":
+    ) -> Self:
         """Load a model file, or with no `path` the bundled bird model."""
         file = BUNDLED_MODEL if path is None else Path(path)
         target = resolve_device(device)

@@ -27,6 +27,10 @@ def replace_atomically(path: Path) -> Iterator[BinaryIO]:
             stream.flush()
             os.fsync(stream.fileno())
         partial.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(partial)):
+            error.filename = str(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
@@ -54,6 +58,16 @@ def read_lines(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> dict[int, str]:
     """The lines that are not blank, stripped, by line number."""
     lines = io.StringIO(read_text(path, max_bytes), newline=None)
     return {number: line for number, line in enumerate(map(str.strip, lines), 1) if line}
+
+
+def visible_files(folder: Path) -> list[str]:
+    """The files below `folder`, as sorted relative paths, less hidden ones and macOS's litter."""
+    names = (path.relative_to(folder) for path in folder.rglob("*"))
+    return sorted(
+        name.as_posix()
+        for name in names
+        if not any(part.startswith((".", "__MACOSX")) for part in name.parts)
+    )
 
 
 def sha256_of(path: Path) -> str:

@@ -12,6 +12,13 @@ import torch
 from dgm_core.ops.kernels import UNAVAILABLE
 
 ROOT = Path(__file__).parent.parent
+TORCHRUN = [
+    "-m",
+    "torch.distributed.run",
+    "--standalone",
+    "--local-addr=127.0.0.1",
+    "--nproc-per-node=2",
+]
 TOLERANCES = {torch.float32: 1e-4, torch.bfloat16: 1e-2, torch.float16: 2e-3}
 
 needs_kernels = pytest.mark.skipif(bool(UNAVAILABLE["cpu"]), reason=str(UNAVAILABLE["cpu"]))

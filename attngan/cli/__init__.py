@@ -1,6 +1,6 @@
 """The `attngan` command. Each subcommand imports what it needs only when it runs."""
 
-from attngan.cli import evaluate, explore, export, generate, import_, info, prepare, train
+from attngan.cli import bench, evaluate, explore, export, generate, import_, info, prepare, train
 from dgm_core.cli.application import new_application, run
 from dgm_core.memory import keep_freed_memory
 
@@ -12,6 +12,7 @@ app.command()(evaluate.evaluate)
 app.add_typer(explore.app, name="explore")
 app.command()(export.export)
 app.command("import")(import_.import_)
+app.command()(bench.bench)
 app.command()(info.info)
 
 

@@ -28,8 +28,8 @@ def swap(
     Example: attngan explore swap "a white bird with {red,blue,black} wings"
     """
     from attngan.explore import expand_template, swap_grid
-    from attngan.pictures import check_new_picture, save_new_picture
     from attngan.text_to_image import TextToImage
+    from dgm_core.pictures import check_new_picture, save_new_picture
 
     check_new_picture(out)
     pipeline = TextToImage.load(model, device, backend)
@@ -66,8 +66,8 @@ def interpolate(
     Example: attngan explore interpolate "a red bird" "a blue bird" --out change.gif
     """
     from attngan import explore
-    from attngan.pictures import check_new_picture, save_new_picture, tile
     from attngan.text_to_image import TextToImage
+    from dgm_core.pictures import check_new_picture, save_new_picture, tile
 
     check_new_picture(out)
     pipeline = TextToImage.load(model, device, backend)
@@ -104,8 +104,8 @@ def map_(
     Example: attngan explore map "a {red,yellow,blue,black,white,brown} bird"
     """
     from attngan.explore import expand_template, tsne_mosaic
-    from attngan.pictures import check_new_picture, save_new_picture
     from attngan.text_to_image import TextToImage
+    from dgm_core.pictures import check_new_picture, save_new_picture
     from dgm_core.progress import track
 
     check_new_picture(out)

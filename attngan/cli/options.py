@@ -5,16 +5,12 @@ from typing import Annotated, Literal
 
 import typer
 
-from attngan.limits import MAX_SEED
-from dgm_core.cli.application import Device as Device
+from dgm_core.cli.options import AsJson as AsJson
+from dgm_core.cli.options import Backend as Backend
+from dgm_core.cli.options import Device as Device
+from dgm_core.cli.options import Seed as Seed
 
-Backend = Annotated[
-    Literal["auto", "fused", "torch"],
-    typer.Option(help="fused: the compiled kernels, or an error. torch: plain torch."),
-]
-Seed = Annotated[
-    int | None, typer.Option(min=0, max=MAX_SEED, metavar="N", help="Default: a random one.")
-]
+PresetName = Literal["fast", "cpu", "paper", "paper-coco", "tiny"]
 ModelFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Default: the bundled bird model.")
 ]

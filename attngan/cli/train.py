@@ -1,18 +1,22 @@
 import time
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from attngan.cli import options
+from dgm_core.cli.options import Changes, CheckpointEvery, Config, RunFolder
 
 
 def train(
     dataset: options.Dataset,
-    out: Annotated[Path, typer.Option(metavar="RUN", help="A new folder, or a run to resume.")],
+    out: RunFolder,
     preset: Annotated[
-        Literal["cpu", "paper", "paper-coco", "tiny"], typer.Option(help="The recipe.")
-    ] = "cpu",
+        options.PresetName | None,
+        typer.Option(help="The recipe. Default: fast on a GPU, else cpu."),
+    ] = None,
+    changes: Changes = None,
+    config: Config = None,
     minutes: Annotated[float | None, typer.Option(help="A bound on the whole run.")] = None,
     steps: Annotated[
         int | None, typer.Option(min=1, help="GAN steps. Default: the preset's.")
@@ -20,10 +24,11 @@ def train(
     init: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="Go on from this model's weights.")
     ] = None,
-    seed: options.Seed = None,
-    checkpoint_every: Annotated[
-        int | None, typer.Option(min=1, metavar="STEPS", help="As well as every 4 minutes.")
+    damsm: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Reuse this model's vocabulary and DAMSM.")
     ] = None,
+    seed: options.Seed = None,
+    checkpoint_every: CheckpointEvery = None,
     device: options.Device = "auto",
     backend: options.Backend = "auto",
 ) -> None:
@@ -34,14 +39,18 @@ def train(
     started = time.monotonic()  # importing torch counts towards --minutes
     from attngan.training.presets import PRESETS
     from attngan.training.run import train_attngan
+    from dgm_core.devices import resolve_device
+    from dgm_core.settings import override, read_changes
 
+    recipe = PRESETS[preset or ("fast" if resolve_device(device).type == "cuda" else "cpu")]
     model = train_attngan(
         dataset,
         out,
-        PRESETS[preset],
+        override(recipe, read_changes(config, changes or [])),
         minutes=minutes,
         steps=steps,
         init=init,
+        damsm=damsm,
         seed=seed,
         checkpoint_every=checkpoint_every,
         device=device,

@@ -13,9 +13,11 @@ from attngan.text.encoding import pad_captions
 from attngan.text.spelling import known_form
 from attngan.text.vocabulary import Vocabulary
 from dgm_core.errors import InputError
+from dgm_core.training.distributed import own_rows, world_size
 
 CROP_SIZE = 256
 FRAGMENT_LENGTHS = range(3, 11)
+MIN_IMAGES_TO_HOLD_OUT = 2000
 
 Random = np.random.Generator
 Tokens = tuple[Tensor, Tensor]
@@ -32,7 +34,7 @@ class Batch:
 
 
 class TrainingData:
-    """The images of a split that have a caption in known words, with those captions as ids."""
+    """The images of a split that have a caption in known words. Captions stay on disk."""
 
     def __init__(
         self,
@@ -41,34 +43,40 @@ class TrainingData:
         max_words: int,
         fragment_share: float,
         seed: int,
+        validation_share: float = 0.0,
     ) -> None:
         self.split, self.fragment_share, self.seed = split, fragment_share, seed
-        known = lru_cache(maxsize=None)(lambda word: known_form(word, vocabulary))
-        self.captions: dict[int, list[list[int]]] = {}
-        for index, entry in enumerate(split.entries):
-            for text in entry.captions:
-                words = map(known, vocabulary.tokenize(text))
-                if ids := [vocabulary.ids[word] for word in words if word]:
-                    self.captions.setdefault(index, []).append(ids[:max_words])
-        self.usable = np.array(list(self.captions))
-        if len(self.usable) < 2:
+        self.vocabulary, self.max_words = vocabulary, max_words
+        self._known = lru_cache(maxsize=2**17)(lambda word: known_form(word, vocabulary))
+        usable = np.flatnonzero([any(map(self._ids, entry.captions)) for entry in split.entries()])
+        if len(usable) < 2:
             raise InputError("training needs at least two images with captions in known words")
-        self.labels = np.array([entry.label for entry in split.entries])
-        if len(set(self.labels[self.usable])) == 1:  # no classes: any other image is a mismatch
+        self.labels = split.labels
+        if len(np.unique(self.labels[usable])) == 1:  # no classes: any other image is a mismatch
             self.labels = np.arange(len(split))
+        held_out = of_held_out_classes(self.labels, validation_share)[usable]
+        if len(np.unique(self.labels[usable[~held_out]])) < 2:
+            held_out[:] = False
+        self.usable, self.held_out = usable[~held_out], usable[held_out]
         self._epoch_order = lru_cache(maxsize=2)(self._shuffled)
 
     def batch(self, step: int, size: int) -> Batch:
-        random = np.random.default_rng([self.seed, 0, step])
-        places = (divmod(step * size + offset, len(self.usable)) for offset in range(size))
-        indices = [int(self._epoch_order(epoch)[place]) for epoch, place in places]
-        others = [self._of_another_class(index, random) for index in indices]
-        return Batch(
-            indices,
-            torch.from_numpy(self.labels[indices]),
-            pad_captions([self._caption(index, random) for index in indices]),
-            pad_captions([self._caption(index, random, whole=True) for index in others]),
-        )
+        """This process's `size` rows of the step's joined batch."""
+        total = size * world_size()
+        places = (divmod(step * total + row, len(self.usable)) for row in range(total))
+        indices = [int(self._epoch_order(epoch)[place]) for epoch, place in places][own_rows(size)]
+        captions, mismatched = [], []
+        for row, index in enumerate(indices, own_rows(size).start):
+            random = np.random.default_rng([self.seed, 0, step, row])
+            captions.append(self._cut(self.caption(index, random), random))
+            mismatched.append(self.caption(self._of_another_class(index, random), random))
+        labels = torch.from_numpy(self.labels[indices])
+        return Batch(indices, labels, pad_captions(captions), pad_captions(mismatched))
+
+    def caption(self, index: int, random: Random) -> list[int]:
+        """One of the image's captions."""
+        texts = self.split.entry(index).captions
+        return next(filter(None, (self._ids(texts[k]) for k in random.permutation(len(texts)))))
 
     def images(self, indices: list[int], step: int | None, device: torch.device) -> Tensor:
         """Channels-last crops in [-1, 1]: random and randomly flipped, or central if no `step`."""
@@ -83,7 +91,8 @@ class TrainingData:
         crops = torch.empty(shape, dtype=torch.uint8, pin_memory=for_gpu)
         draws = np.full((len(indices), 3), 0.5)
         if step is not None:
-            draws = np.random.default_rng([self.seed, 1, step]).random(draws.shape)
+            random = np.random.default_rng([self.seed, 1, step])
+            draws = random.random((len(indices) * world_size(), 3))[own_rows(len(indices))]
         for crop, index, draw in zip(crops.numpy(), indices, draws, strict=True):
             pixels = self.split.pixels(index)
             top, left = (draw[:2] * (np.array(pixels.shape[:2]) - CROP_SIZE + 1)).astype(int)
@@ -94,16 +103,28 @@ class TrainingData:
         return np.random.default_rng([self.seed, 2, epoch]).permutation(self.usable)
 
     def _of_another_class(self, index: int, random: Random) -> int:
-        while self.labels[other := int(random.choice(self.usable))] == self.labels[index]:
+        while (
+            self.labels[other := int(self.usable[random.integers(len(self.usable))])]
+            == self.labels[index]
+        ):
             pass
         return other
 
-    def _caption(self, index: int, random: Random, whole: bool = False) -> list[int]:
-        """One of the image's captions, or now and then a few words of it, as users type."""
-        choices = self.captions[index]
-        ids = choices[random.integers(len(choices))]
-        if whole or random.random() >= self.fragment_share:
+    def _ids(self, text: str) -> list[int]:
+        words = map(self._known, self.vocabulary.tokenize(text))
+        return [self.vocabulary.ids[word] for word in words if word][: self.max_words]
+
+    def _cut(self, ids: list[int], random: Random) -> list[int]:
+        """Now and then only a few words, as users type."""
+        if random.random() >= self.fragment_share:
             return ids
         length = min(len(ids), int(random.choice(FRAGMENT_LENGTHS)))
         start = random.integers(len(ids) - length + 1)
         return ids[start : start + length]
+
+
+def of_held_out_classes(labels: NDArray[np.int64], share: float) -> NDArray[np.bool_]:
+    """The classes are the same for every seed, so that runs can be compared."""
+    classes = np.random.default_rng(0).permutation(np.unique(labels))
+    count = int(share * len(classes)) if len(labels) >= MIN_IMAGES_TO_HOLD_OUT else 0
+    return np.isin(labels, classes[: min(count, len(classes) - 2)])

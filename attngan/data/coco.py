@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 from attngan.data.photos import Photo
 from dgm_core.errors import InputError
@@ -26,19 +27,25 @@ def read_coco(source: Path, year: str) -> dict[str, list[Photo]]:
     }
 
 
+def _needed_fields(record: dict[str, Any]) -> Any:
+    """Pairs take a third of the memory of whole records."""
+    if "file_name" in record:
+        return record["id"], record["file_name"]
+    return (record["image_id"], record["caption"]) if "image_id" in record else record
+
+
 def _read_part(source: Path, part: str) -> list[Photo]:
     file, folder = source / "annotations" / f"captions_{part}.json", source / part
     if not folder.is_dir():
         raise InputError(f"{source} has {file.name}, but no folder {part} with its images")
     try:
-        content = json.loads(file.read_bytes())
+        content = json.loads(file.read_bytes(), object_hook=_needed_fields)
         captions = defaultdict(list)
-        for annotation in content["annotations"]:
-            captions[annotation["image_id"]].append(annotation["caption"].strip())
-        rows = [(image["file_name"], image["id"]) for image in content["images"]]
+        for key, caption in content["annotations"]:
+            captions[key].append(caption.strip())
         return [
-            Photo(name, folder / name, tuple(captions[key]), label)
-            for label, (name, key) in enumerate(rows)
+            Photo(name, str(folder / name), tuple(captions[key]), label)
+            for label, (key, name) in enumerate(content["images"])
         ]
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{file} is not a COCO caption file ({error!r})") from error

@@ -43,8 +43,10 @@ def read_cub(source: Path) -> dict[str, list[Photo]]:
         except (KeyError, ValueError):
             raise InputError(f"the tables in {tables} lack a valid row for {name}") from None
         caption_file = source / "text" / f"{name}.txt"
-        captions = tuple(read_lines(caption_file).values()) if caption_file.exists() else ()
-        return Photo(name, tables / "images" / files[key], captions, label, (x, y, width, height))
+        captions = str(caption_file) if caption_file.exists() else ()
+        return Photo(
+            name, str(tables / "images" / files[key]), captions, label, (x, y, width, height)
+        )
 
     return {
         split: [photo(name) for name in load_plain_pickle(source / split / "filenames.pickle")]

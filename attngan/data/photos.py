@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 from PIL import ExifTags, Image, ImageOps
+
+from dgm_core.files import read_lines
+from dgm_core.pictures import to_rgb
 
 SHORT_SIDE = 304
 """Stored size. Training crops 256 px from it."""
@@ -16,26 +18,28 @@ Rectangle = tuple[int, int, int, int]
 """Left, top, right, bottom."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Photo:
     name: str
-    path: Path
-    captions: tuple[str, ...]
+    path: str
+    caption_source: tuple[str, ...] | str
+    """The captions, or their file. Files are read late, so that a large set takes little memory."""
     label: int
     """Photos with one label never serve as each other's mismatches."""
     box: tuple[float, float, float, float] | None = None
     """The subject's left, top, width and height."""
 
+    @property
+    def captions(self) -> tuple[str, ...]:
+        source = self.caption_source
+        return tuple(read_lines(Path(source)).values()) if isinstance(source, str) else source
+
 
 def crop_region(photo: Photo) -> Rectangle:
     """A square 1.5 times the box's longer side, clipped to the image and to 2:1."""
     with Image.open(photo.path) as image:
-        on_its_side = _is_turned(photo) and image.getexif().get(ExifTags.Base.Orientation) in (
-            5,
-            6,
-            7,
-            8,
-        )
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+        on_its_side = _is_turned(photo) and orientation in range(5, 9)
         turned_on_opening = image.format == "TIFF"
         left, top = 0, 0
         right, bottom = image.size[::-1] if on_its_side and not turned_on_opening else image.size
@@ -64,18 +68,10 @@ def stored_pixels(photo: Photo, region: Rectangle) -> bytes:
     with Image.open(photo.path) as image:
         if _is_turned(photo):
             ImageOps.exif_transpose(image, in_place=True)
-        cropped = _to_rgb(image).crop(region)
+        cropped = to_rgb(image).crop(region)
     return cropped.resize(stored_size(region), Image.Resampling.BILINEAR).tobytes()
 
 
 def _is_turned(photo: Photo) -> bool:
     """Whether EXIF orientation applies. A box refers to the pixels as they are stored."""
     return photo.box is None
-
-
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
-        image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")

@@ -1,8 +1,8 @@
 """The prepared dataset: an index, and raw pixels that need no decoding."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dgm_core.errors import InputError
+from dgm_core.files import sha256_of
 
-FORMAT, FORMAT_VERSION = "attngan-dataset", 1
+FORMAT, FORMAT_VERSION = "attngan-dataset", 2
 INDEX_FILE = "dataset.json"
 
 
@@ -25,34 +26,60 @@ class Entry:
     boxed: bool
     """Cropped around a subject's box, so that its border is background."""
 
-    @property
-    def byte_count(self) -> int:
-        return self.width * self.height * 3
-
 
 def pixels_file(folder: Path, split: str) -> Path:
     return folder / f"{split}.pixels"
 
 
+def entries_file(folder: Path, split: str) -> Path:
+    return folder / f"{split}.jsonl"
+
+
 class PreparedSplit:
+    """It keeps five numbers an image in memory. Pixels and captions are read when asked for."""
+
     def __init__(self, folder: Path, split: str) -> None:
-        rows = _read_index(folder)["splits"].get(split)
-        if not rows:
+        description = _read_index(folder)["splits"].get(split)
+        if not description or not description["images"]:
             raise InputError(f"{folder} has no {split} images")
-        self.entries = [Entry(**{**row, "captions": tuple(row["captions"])}) for row in rows]
-        self._offsets = [0, *accumulate(entry.byte_count for entry in self.entries)]
-        self._path = pixels_file(folder, split)
-        if not self._path.is_file() or self._path.stat().st_size != self._offsets[-1]:
-            raise InputError(f"{self._path} is missing or cut short: run attngan prepare again")
+        self.digest: str = description["sha256"]
+        self._pixels, self._entries = pixels_file(folder, split), entries_file(folder, split)
+        if not self._entries.is_file() or sha256_of(self._entries) != self.digest:
+            raise InputError(f"{self._entries} is missing or changed: run attngan prepare again")
+        table, self.boxed = np.empty((description["images"], 4), np.int64), True
+        with self._entries.open("rb") as lines:
+            for row, line in zip(table, lines, strict=True):
+                entry = _parse(line)
+                row[:] = entry.label, entry.height, entry.width, len(line)
+                self.boxed &= entry.boxed
+        self.labels, self._sizes = table[:, 0].copy(), table[:, 1:3].copy()
+        self._line_starts = np.append(0, table[:, 3].cumsum())
+        self._offsets = np.append(0, (3 * self._sizes.prod(1)).cumsum())
+        if not self._pixels.is_file() or self._pixels.stat().st_size != self._offsets[-1]:
+            raise InputError(f"{self._pixels} is missing or cut short: run attngan prepare again")
 
     def __len__(self) -> int:
-        return len(self.entries)
+        return len(self.labels)
+
+    def entries(self) -> Iterator[Entry]:
+        with self._entries.open("rb") as lines:
+            yield from map(_parse, lines)
+
+    def entry(self, index: int) -> Entry:
+        with self._entries.open("rb") as lines:
+            lines.seek(self._line_starts[index])
+            return _parse(lines.readline())
 
     def pixels(self, index: int) -> NDArray[np.uint8]:
         """One image, [height, width, 3]."""
-        entry = self.entries[index]
-        flat = np.fromfile(self._path, np.uint8, entry.byte_count, offset=self._offsets[index])
-        return flat.reshape(entry.height, entry.width, 3)
+        start, end = map(int, self._offsets[index : index + 2])
+        flat = np.fromfile(self._pixels, np.uint8, end - start, offset=start)
+        return flat.reshape(*self._sizes[index], 3)
+
+
+def _parse(line: bytes) -> Entry:
+    fields = json.loads(line)
+    return Entry(**{**fields, "captions": tuple(fields["captions"])})
 
 
 def _read_index(folder: Path) -> dict[str, Any]:
@@ -65,4 +92,6 @@ def _read_index(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder} is not a prepared dataset: make one with attngan prepare")
     if version > FORMAT_VERSION:
         raise InputError(f"{folder} has format version {version}: upgrade attngan to read it")
+    if version < FORMAT_VERSION:
+        raise InputError(f"{folder} has the old format {version}: run attngan prepare again")
     return index

@@ -18,7 +18,7 @@ def read_source(source: Path) -> dict[str, list[Photo]]:
     if year := coco_year(source):
         return read_coco(source, year)
     splits = read_folder(source)
-    if not any(photo.captions for photo in splits["train"]):
+    if not any(photo.caption_source for photo in splits["train"]):
         raise InputError(
             f"{source} holds no captioned photos: expected CUB, COCO, a .txt file beside each "
             "photo, metadata.csv or metadata.jsonl"

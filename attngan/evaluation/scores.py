@@ -1,62 +1,162 @@
-"""Scoring a model on a dataset's test split."""
+"""Scoring a model, or a folder of images, against a dataset's photos."""
 
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from PIL import Image
-from safetensors.torch import load_file, save
 from torch import Tensor
+from torch.nn import functional as F
 
-from attngan.data.prepared import INDEX_FILE, PreparedSplit
+from attngan.evaluation import features, metrics
 from attngan.evaluation.colour_swap import ColourSwap, colour_swap
-from attngan.evaluation.fid import frechet_distance, inception_features
+from attngan.evaluation.reference import Photos, reference_photos
 from attngan.text.encoding import Caption
 from attngan.text_to_image import TextToImage
+from dgm_core.distances.gaussian import frechet_distance
 from dgm_core.errors import InputError
-from dgm_core.files import replace_atomically, sha256_of
+from dgm_core.pictures import open_photo, photos_in
 from dgm_core.progress import track
+
+POOLED = 2048
+"""Inception's logits follow this many pool features."""
+
+
+class Measure(NamedTuple):
+    network: str
+    protocol: str
+    score: Callable[[Tensor, Tensor], float]
+    """From the features of the images and of the reference photos."""
+
+
+def _pooled(score: Callable[[Tensor, Tensor], float]) -> Callable[[Tensor, Tensor], float]:
+    return lambda images, photos: score(images[:, :POOLED], photos[:, :POOLED])
+
+
+def _precision(images: Tensor, photos: Tensor) -> float:
+    count = min(len(images), len(photos))  # the balls shrink as a set grows
+    return metrics.covered_share(images[:count], photos[:count])
+
+
+MEASURES = {
+    "fid": Measure(
+        "inception", "Inception v3, as the published CUB table", _pooled(frechet_distance)
+    ),
+    "fd_dinov2": Measure("dinov2", "the same distance on DINOv2 ViT-S/14", frechet_distance),
+    "kid": Measure(
+        "inception", "unbiased, cubic kernel, all pairs", _pooled(metrics.kernel_distance)
+    ),
+    "precision": Measure("inception", "3 neighbours, sets cut to one size", _pooled(_precision)),
+    "recall": Measure("inception", "as precision", _pooled(lambda a, b: _precision(b, a))),
+    "inception_score": Measure(
+        "inception",
+        "ImageNet classes, 10 parts: not the paper's classifier",
+        lambda images, _: metrics.inception_score(images[:, POOLED:]),
+    ),
+}
+PROTOCOLS = {name: measure.protocol for name, measure in MEASURES.items()} | {
+    "r_precision": "1 in 100, by the model's own DAMSM; real: the reference photos",
+    "colour_swap": "the colour word swapped at fixed noise; chance is 0.2",
+}
 
 
 @dataclass(frozen=True)
 class Scores:
-    fid: float
+    generated: dict[str, float]
+    real: dict[str, float]
+    """What `real_samples` training photos get in place of the generated images."""
     samples: int
+    real_samples: int
     photos: int
-    colour_swap: ColourSwap | None
+    """In the reference set."""
+    colour_swap: ColourSwap | None = None
 
 
-def evaluate(pipeline: TextToImage, dataset: Path, samples: int) -> Scores:
-    split = PreparedSplit(dataset, "test")
-    generated = pipeline.stream(_test_captions(pipeline, split, samples), count=1, seed=0)
-    real = _photo_features(split, dataset, pipeline.device)
-    images = (sample.image for sample in track(generated, "samples", samples))
-    fid = frechet_distance(inception_features(images, pipeline.device), real)
-    return Scores(fid, samples, len(split), colour_swap(pipeline))
+def evaluate(
+    pipeline: TextToImage,
+    dataset: Path,
+    samples: int,
+    names: Collection[str] = tuple(PROTOCOLS),
+    split: str = "test",
+    with_real: bool = True,
+) -> Scores:
+    """Scores that the model cannot have (it lacks DAMSM, or a colour word) are left out."""
+    _check(names)
+    reference, others = reference_photos(dataset, split)
+    places, captions = zip(*islice(reference.captions(pipeline), samples), strict=True)
+    images = (sample.image for sample in pipeline.stream(list(captions), count=1, seed=0))
+    ranks = "r_precision" in names and pipeline.model.image_projections is not None
+    ranker = {"damsm": features.damsm(pipeline)} if ranks else {}
+    others = others.first(samples if with_real else 0)
+    generated, real, found = _compare(
+        images, samples, reference, others, names, pipeline.device, ranker
+    )
+    if ranks:
+        labels = torch.from_numpy(reference.split.labels[reference.indices])[list(places)]
+        codes = _sentence_codes(pipeline, captions)
+        generated["r_precision"] = metrics.r_precision(found["damsm"], codes, labels)
+        if with_real:
+            photos = reference.first(max(places) + 1).features(ranker, pipeline.device)["damsm"]
+            real["r_precision"] = metrics.r_precision(photos[list(places)], codes, labels)
+    swap = colour_swap(pipeline) if "colour_swap" in names else None
+    if swap:
+        generated["colour_swap"] = swap.accuracy
+    return Scores(generated, real, samples, len(others), len(reference), swap)
 
 
-def _test_captions(pipeline: TextToImage, split: PreparedSplit, count: int) -> list[Caption]:
-    """Every photo's first caption in a fixed random order, then every second one, and so on."""
-    order = torch.randperm(len(split), generator=torch.Generator().manual_seed(0)).tolist()
-    captions = []
-    for turn in range(max(len(entry.captions) for entry in split.entries)):
-        for entry in (split.entries[index] for index in order):
-            with suppress(InputError):  # a caption with no known word
-                captions.append(pipeline.read(entry.captions[turn % len(entry.captions)]))
-        if len(captions) >= count:
-            break
-    if not captions:
-        raise InputError("the model knows no word of the test captions")
-    return [captions[index % len(captions)] for index in range(count)]
+def evaluate_folder(
+    folder: Path,
+    dataset: Path,
+    samples: int,
+    device: torch.device,
+    names: Collection[str] = tuple(MEASURES),
+    split: str = "test",
+    with_real: bool = True,
+) -> Scores:
+    """Score up to `samples` of the images below `folder`, taken in a fixed random order."""
+    _check(names)
+    if not MEASURES.keys() & names:
+        raise InputError(f"{' and '.join(names)} needs a model, not a folder of images")
+    files, (reference, others) = photos_in(folder), reference_photos(dataset, split)
+    order = torch.randperm(len(files), generator=torch.Generator().manual_seed(0))[:samples]
+    images = (open_photo(files[index]) for index in order.tolist())
+    others = others.first(len(order) if with_real else 0)
+    generated, real, _ = _compare(images, len(order), reference, others, names, device, {})
+    return Scores(generated, real, len(order), len(others), len(reference))
 
 
-def _photo_features(split: PreparedSplit, dataset: Path, device: torch.device) -> Tensor:
-    cache = dataset / f"test-inception-{sha256_of(dataset / INDEX_FILE)[:12]}.safetensors"
-    if cache.exists():
-        return load_file(cache)["features"]
-    indices = track(range(len(split)), "photos", len(split))
-    features = inception_features((Image.fromarray(split.pixels(i)) for i in indices), device)
-    with suppress(OSError), replace_atomically(cache) as stream:  # the dataset may be read-only
-        stream.write(save({"features": features}))
-    return features
+def _check(names: Collection[str]) -> None:
+    if unknown := [name for name in names if name not in PROTOCOLS]:
+        raise InputError(f"there is no score {unknown[0]}: choose from {', '.join(PROTOCOLS)}")
+
+
+def _compare(
+    images: Iterable[Image.Image],
+    count: int,
+    reference: Photos,
+    others: Photos,
+    names: Collection[str],
+    device: torch.device,
+    extra: dict[str, features.Extractor],
+) -> tuple[dict[str, float], dict[str, float], dict[str, Tensor]]:
+    """The scores of `images` and of `others`, and the images' features."""
+    chosen = {name: measure for name, measure in MEASURES.items() if name in names}
+    builders = {"inception": features.inception, "dinov2": features.dinov2}
+    needed = {measure.network for measure in chosen.values()}
+    extractors = {name: build(device) for name, build in builders.items() if name in needed}
+    photos = reference.features(extractors, device)
+
+    def scores(found: dict[str, Tensor]) -> dict[str, float]:
+        return {name: m.score(found[m.network], photos[m.network]) for name, m in chosen.items()}
+
+    real = scores(others.features(extractors, device)) if len(others) else {}
+    found = features.extract_all(track(images, "images", count), extractors | extra, device)
+    return scores(found), real, found
+
+
+def _sentence_codes(pipeline: TextToImage, captions: tuple[Caption, ...]) -> Tensor:
+    batches = (captions[start : start + 256] for start in range(0, len(captions), 256))
+    return F.normalize(torch.cat([pipeline.encode(batch).sentence.cpu() for batch in batches]))

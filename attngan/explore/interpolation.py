@@ -9,10 +9,10 @@ from torch import Tensor
 
 from attngan.limits import MAX_FIGURE_IMAGES
 from attngan.models.architecture import STAGE_SIZES
-from attngan.pictures import to_pictures
 from attngan.text.encoding import Caption
 from attngan.text_to_image import TextToImage
 from dgm_core.errors import InputError
+from dgm_core.pictures import to_pictures
 
 
 @torch.inference_mode()

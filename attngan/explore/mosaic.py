@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 from PIL import Image
 
-from attngan.pictures import tile
 from dgm_core.errors import InputError
+from dgm_core.pictures import tile
 
 CELL_SIZE = 96
 THUMBNAIL_SIZE = 6

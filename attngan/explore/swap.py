@@ -7,10 +7,10 @@ from itertools import product
 from PIL import Image
 
 from attngan.limits import MAX_FIGURE_IMAGES
-from attngan.pictures import image_grid
 from attngan.text.encoding import Caption
 from attngan.text_to_image import TextToImage
 from dgm_core.errors import InputError
+from dgm_core.pictures import image_grid
 
 
 def expand_template(template: str) -> list[str]:

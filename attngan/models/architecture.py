@@ -1,6 +1,10 @@
 """The sizes that define a model. The defaults are the paper's, for CUB."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+from dgm_core.errors import InputError
+from dgm_core.settings import Count, Size
 
 LEVEL_INPUT_SIZES = (4, 8, 16, 32, 64, 128)
 """The generator doubles the resolution from each of these."""
@@ -11,15 +15,15 @@ STAGE_SIZES = (64, 128, 256)
 
 @dataclass(frozen=True)
 class Architecture:
-    embedding_size: int = 300
-    code_size: int = 256
+    embedding_size: Size = 300
+    code_size: Size = 256
     """Of word, sentence, region and image codes."""
-    max_words: int = 18
-    noise_size: int = 100
-    condition_size: int = 100
-    widths: tuple[int, ...] = (512, 256, 128, 64, 32, 32, 32)
+    max_words: Size = 18
+    noise_size: Size = 100
+    condition_size: Size = 100
+    widths: tuple[Size, ...] = (512, 256, 128, 64, 32, 32, 32)
     """The generator's channels at 4, 8, ... 256 px."""
-    residual_blocks: tuple[int, ...] = (0, 0, 0, 0, 2, 2)
+    residual_blocks: tuple[Count, ...] = (0, 0, 0, 0, 2, 2)
     """At 4, 8, ... 128 px."""
     attention_from: int = 64
     """Feature maps of this size and up attend to the words."""
@@ -29,5 +33,12 @@ class Architecture:
     """The stages that draw. The authors' AttnDCGAN has only the last."""
     additive_stages: bool = False
     """Each stage draws a correction to the previous stage's image, not a new image."""
-    backbone: str = "inception_v3"
+    backbone: Literal["inception_v3", "resnet18", "random"] = "inception_v3"
     """The frozen network under DAMSM's image encoder."""
+
+    def __post_init__(self) -> None:
+        levels = len(LEVEL_INPUT_SIZES)
+        if (len(self.widths), len(self.residual_blocks)) != (levels + 1, levels):
+            raise InputError(f"a generator has {levels + 1} widths and {levels} residual_blocks")
+        if self.code_size % 2:
+            raise InputError("code_size must be even: the LSTM has two directions")

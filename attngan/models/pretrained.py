@@ -1,7 +1,11 @@
-"""ImageNet networks from torchvision, with weights from the Hugging Face hub."""
+"""Pretrained networks, with weights from the Hugging Face hub or a folder of the user's."""
+
+import os
+from pathlib import Path
 
 import torchvision
 from huggingface_hub import hf_hub_download
+from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
@@ -10,6 +14,8 @@ from dgm_core.errors import InputError
 
 RESNET18 = "timm/resnet18.a1_in1k"
 INCEPTION_V3 = "timm/inception_v3.tv_in1k"
+DINOV2_SMALL = "timm/vit_small_patch14_dinov2.lvd142m"
+FOLDER_VARIABLE = "ATTNGAN_BACKBONES"
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -27,16 +33,39 @@ def inception_v3() -> nn.Module:
     return folded
 
 
-def _with_weights(network: nn.Module, repository: str) -> nn.Module:
-    network.load_state_dict(_download(repository))
+def dinov2_small() -> nn.Module:
+    """For 224 px images."""
+    from timm.models import create_model
+    from timm.models.vision_transformer import checkpoint_filter_fn
+
+    network: nn.Module = create_model("vit_small_patch14_dinov2", img_size=224)
+    network.load_state_dict(checkpoint_filter_fn(read_weights(DINOV2_SMALL), network))
     return network.requires_grad_(False).eval()
 
 
-def _download(repository: str) -> dict[str, Tensor]:
+def file_name(repository: str) -> str:
+    """In the folder that ATTNGAN_BACKBONES names."""
+    return f"{repository.partition('/')[2]}.safetensors"
+
+
+def _with_weights(network: nn.Module, repository: str) -> nn.Module:
+    network.load_state_dict(read_weights(repository))
+    return network.requires_grad_(False).eval()
+
+
+def read_weights(repository: str) -> dict[str, Tensor]:
+    if folder := os.environ.get(FOLDER_VARIABLE):
+        path = Path(folder, file_name(repository))
+        try:
+            return load_file(path)
+        except (OSError, SafetensorError):
+            raise InputError(
+                f"{FOLDER_VARIABLE} is set, but {path} is missing or cut short"
+            ) from None
     try:
         return load_file(hf_hub_download(repository, "model.safetensors"))
     except OSError as error:
         raise InputError(
             f"could not download {repository} from huggingface.co ({type(error).__name__}); "
-            "offline, copy it into the Hugging Face cache first"
+            f"offline, put {file_name(repository)} in a folder and name it in {FOLDER_VARIABLE}"
         ) from error

@@ -42,9 +42,10 @@ class TextEncoder(nn.Module):
     def forward(self, tokens: Tensor, lengths: Tensor) -> TextCodes:
         """`tokens` [B, L] and `lengths` [B] are on the CPU; the codes are on the model's device."""
         device = self.embedding.weight.device
-        embedded = self.dropout(self.embedding(tokens.to(device, non_blocking=True)))
-        packed = pack_padded_sequence(embedded, lengths, batch_first=True, enforce_sorted=False)
-        states, (final, _) = self.lstm(packed)
+        order = lengths.argsort(descending=True, stable=True)  # torch's own sort waits for a GPU
+        back = order.argsort().to(device, non_blocking=True)
+        embedded = self.dropout(self.embedding(tokens[order].to(device, non_blocking=True)))
+        states, (final, _) = self.lstm(pack_padded_sequence(embedded, lengths[order], True))
         words, _ = pad_packed_sequence(states, batch_first=True)
         sentence = torch.cat([final[0], final[1]], 1)
-        return TextCodes(words, sentence, lengths.to(device, non_blocking=True))
+        return TextCodes(words[back], sentence[back], lengths.to(device, non_blocking=True))

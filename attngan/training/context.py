@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
-from attngan.data.batches import TrainingData
+from attngan.data.batches import Tokens, TrainingData
 from attngan.models.backbones import Backbone
 from attngan.models.image_encoder import ImageProjections
 from attngan.models.model import Model
+from attngan.models.text_encoder import TextCodes
 from dgm_core.devices import has_fast_bf16
 from dgm_core.ops import Backend
 
@@ -21,13 +23,22 @@ class Context:
     device: torch.device
     backend: Backend
     folder: Path
+    mixed_precision: bool = True
 
     @property
     def projections(self) -> ImageProjections:
         assert self.model.image_projections is not None
         return self.model.image_projections
 
+    def generator_inputs(self, captions: Tokens) -> tuple[TextCodes, Tensor, Tensor]:
+        architecture, count = self.model.architecture, len(captions[0])
+        return (
+            self.model.text_encoder(*captions),
+            torch.randn(count, architecture.noise_size, device=self.device),
+            torch.randn(count, architecture.condition_size, device=self.device),
+        )
+
     def autocast(self) -> torch.autocast:
         """bfloat16 on GPUs that have it. On the CPU, the fused convolution runs in float32."""
-        enabled = self.device.type == "cuda" and has_fast_bf16(self.device)
+        enabled = self.mixed_precision and self.device.type == "cuda" and has_fast_bf16(self.device)
         return torch.autocast(self.device.type, torch.bfloat16, enabled)

@@ -9,10 +9,11 @@ from attngan.training.context import Context
 from attngan.training.losses import sentence_losses, word_losses
 from attngan.training.presets import DamsmSettings
 from attngan.training.views import resize
-from dgm_core.training.checkpoint import Stateful
+from dgm_core.training import Learner, Position, Snapshot, Stateful
 
 MAX_GRADIENT_NORM = 0.25
 MAX_CACHED_IMAGES = 30_000
+CACHE_GROUP = 16
 
 
 class DamsmTask:
@@ -22,8 +23,9 @@ class DamsmTask:
         self.context, self.settings, self.device = context, settings, context.device
         self.text_encoder = context.model.text_encoder.train()
         self.text_encoder.dropout.p = settings.dropout
-        self.optimizer = torch.optim.Adam(
-            [*self.text_encoder.parameters(), *context.projections.parameters()], fused=True
+        networks = torch.nn.ModuleList([self.text_encoder, context.projections])
+        self.learner = Learner(
+            networks.parameters(), settings.learning_rate, max_gradient_norm=MAX_GRADIENT_NORM
         )
         self.use_cache = settings.cache_features and len(context.data.split) <= MAX_CACHED_IMAGES
         self.cache: dict[int, tuple[Tensor, Tensor]] = {}
@@ -32,33 +34,32 @@ class DamsmTask:
         return {
             "text_encoder": self.text_encoder,
             "image_projections": self.context.projections,
-            "optimizer": self.optimizer,
+            "optimizer": self.learner,
         }
 
-    def step(self, step: int, fraction: float) -> dict[str, Tensor]:
-        batch = self.context.data.batch(step, self.settings.batch_size)
+    def step(self, position: Position) -> dict[str, Tensor]:
+        batch = self.context.data.batch(position.step, self.settings.batch_size)
         labels = batch.labels.to(self.device, non_blocking=True)
-        regions, pooled = self._features(batch.indices, step)
+        regions, pooled = self._features(batch.indices, position.step)
         image = self.context.projections(regions.float(), pooled.float())
         text = self.text_encoder(*batch.captions)
         word = word_losses(image, text, labels, self.context.backend).sum()
         sentence = sentence_losses(image, text, labels).sum()
-
-        self.optimizer.zero_grad()
-        torch.autograd.backward(word + sentence)
-        torch.nn.utils.clip_grad_norm_(self.text_encoder.lstm.parameters(), MAX_GRADIENT_NORM)
-        decay = 0.55 + 0.45 * math.cos(math.pi * fraction)
-        self.optimizer.param_groups[0]["lr"] = self.settings.learning_rate * decay
-        self.optimizer.step()
+        self.learner.descend(word + sentence, 0.55 + 0.45 * math.cos(math.pi * position.fraction))
         return {"word": word.detach(), "sentence": sentence.detach()}
 
-    def publish(self, step: int) -> None:
+    def publish(
+        self,
+    ) -> Snapshot:
         """There is nothing to look at before the GAN trains."""
+        return Snapshot()
 
     def _features(self, indices: list[int], step: int) -> tuple[Tensor, Tensor]:
         if not self.use_cache:
             return self._run_backbone(indices, step)
-        if new := [index for index in dict.fromkeys(indices) if index not in self.cache]:
+        # Fixed groups, so that a resumed run computes the very same features.
+        for first in {index - index % CACHE_GROUP for index in indices if index not in self.cache}:
+            new = list(range(first, min(first + CACHE_GROUP, len(self.context.data.split))))
             regions, pooled = self._run_backbone(new, None)
             self.cache.update(zip(new, zip(regions.half(), pooled, strict=True), strict=True))
         rows = [self.cache[index] for index in indices]

@@ -8,6 +8,7 @@ from attngan.models.discriminators import Logits
 from attngan.models.image_encoder import ImageCodes
 from attngan.models.text_encoder import TextCodes
 from dgm_core.ops import Backend, damsm_scores
+from dgm_core.training.distributed import gather, largest, world_size
 
 GAMMA3 = 10.0
 
@@ -15,16 +16,23 @@ GAMMA3 = 10.0
 def word_losses(
     image: ImageCodes, text: TextCodes, labels: Tensor, backend: Backend = "auto"
 ) -> Tensor:
-    scores = damsm_scores(image.regions, text.words, text.lengths, backend=backend)
+    """Each process scores its own images against the captions of all."""
+    words = text.words
+    if world_size() > 1:
+        (width,) = largest([words.shape[1]])
+        words = F.pad(words, (0, 0, 0, int(width) - words.shape[1]))
+    scores = damsm_scores(image.regions, gather(words), gather(text.lengths), backend=backend)
     return _matching_losses(scores, labels)
 
 
 def sentence_losses(image: ImageCodes, text: TextCodes, labels: Tensor) -> Tensor:
-    return _matching_losses(F.normalize(image.image) @ F.normalize(text.sentence).T, labels)
+    scores = F.normalize(image.image) @ gather(F.normalize(text.sentence)).T
+    return _matching_losses(scores, labels)
 
 
 def _matching_losses(scores: Tensor, labels: Tensor) -> Tensor:
     """−log P(caption | image) and −log P(image | caption). Classmates are not negatives."""
+    scores, labels = gather(scores), gather(labels)
     own = torch.arange(len(labels), device=scores.device)
     classmates = (labels[:, None] == labels) & (own[:, None] != own)
     logits = (GAMMA3 * scores.float()).masked_fill(classmates, -torch.inf)

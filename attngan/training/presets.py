@@ -3,18 +3,20 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from attngan.models.architecture import Architecture
+from attngan.models.architecture import STAGE_SIZES, Architecture
+from dgm_core.errors import InputError
+from dgm_core.settings import BatchSize, Count, Decay, Positive, Share, Size, Steps, Weight
 
 
 @dataclass(frozen=True)
 class DamsmSettings:
-    steps: int = 110_000
-    budget_share: float = 0.08
+    steps: Steps = 110_000
+    budget_share: Decay = 0.08
     """The most of a run's minutes that DAMSM may take."""
-    batch_size: int = 48
-    learning_rate: float = 2e-3
-    dropout: float = 0.5
-    image_size: int = 256
+    batch_size: BatchSize = 48
+    learning_rate: Positive = 2e-3
+    dropout: Decay = 0.5
+    image_size: Literal[64, 128, 256] = 256
     cache_features: bool = False
     """Pass each photo's central crop through the backbone once, not a random crop every time."""
 
@@ -23,34 +25,44 @@ class DamsmSettings:
 class Phase:
     """A stretch of GAN training at one output size."""
 
-    start: float
+    start: Share
     """As a share of the budget."""
-    size: int
-    batch_size: int
-    view_size: int = 256
+    size: Literal[64, 128, 256]
+    batch_size: BatchSize
+    view_size: Literal[64, 128, 160, 192, 224, 256] = 256
     """The size at which the backbone sees images: smaller ones are enlarged, larger cropped."""
 
 
 @dataclass(frozen=True)
 class GanSettings:
-    steps: int = 265_000
+    steps: Steps = 265_000
     phases: tuple[Phase, ...] = (Phase(0.0, 256, 20),)
     discriminator: Literal["paper", "features"] = "paper"
     """"paper": one per stage, on pixels, with cross-entropy.
     "features": heads on the backbone's view of the augmented last stage, with the hinge loss."""
-    discriminator_width: int = 64
-    generator_learning_rate: float = 2e-4
-    discriminator_learning_rate: float = 2e-4
-    betas: tuple[float, float] = (0.5, 0.999)
-    damsm_weight: float = 5.0
-    backdrop_weight: float = 0.0
+    discriminator_width: Size = 64
+    generator_learning_rate: Positive = 2e-4
+    discriminator_learning_rate: Positive = 2e-4
+    betas: tuple[Decay, Decay] = (0.5, 0.999)
+    damsm_weight: Weight = 5.0
+    backdrop_weight: Weight = 0.0
     """Of the loss that leaves the background to the noise. Only for photos cropped to a box."""
-    decay_from: float = 1.0
+    decay_from: Share = 1.0
     """From this share of the budget, both learning rates fall linearly to a fifth."""
-    average_half_life: float = 700
+    average_half_life: Positive = 700
     """In steps."""
-    warm_up_steps: int = 100
+    warm_up_steps: Count = 100
     """With a generator that is already trained, new discriminators train alone for this long."""
+    validation_images: BatchSize = 128
+    """How many images, and photos, the score at each checkpoint compares."""
+
+    def __post_init__(self) -> None:
+        starts = [phase.start for phase in self.phases]
+        if starts[:1] != [0] or starts != sorted(starts):
+            raise InputError("gan.phases must start at 0 and be in order")
+        sizes = {phase.size for phase in self.phases}
+        if self.discriminator == "paper" and sizes != {STAGE_SIZES[-1]}:
+            raise InputError("the paper's discriminators need every phase at size 256")
 
 
 @dataclass(frozen=True)
@@ -58,9 +70,11 @@ class Preset:
     architecture: Architecture = field(default_factory=Architecture)
     damsm: DamsmSettings = field(default_factory=DamsmSettings)
     gan: GanSettings = field(default_factory=GanSettings)
-    min_word_count: int = 1
-    fragment_share: float = 0.0
+    min_word_count: Count = 1
+    fragment_share: Share = 0.0
     """How often a caption is cut to a few words, so that short captions work too."""
+    validation_share: Decay = 0.0
+    """Of the training classes, held out to score the run. Small datasets keep them all."""
 
 
 PAPER = Preset()
@@ -101,6 +115,21 @@ CPU = Preset(
     ),
     min_word_count=4,
     fragment_share=0.2,
+    validation_share=0.04,
+)
+
+FAST = replace(
+    CPU,
+    architecture=replace(
+        CPU.architecture, widths=(384, 256, 192, 96, 64, 32, 16), residual_blocks=(0, 1, 1, 1, 1, 0)
+    ),
+    gan=replace(
+        CPU.gan,
+        steps=30_000,
+        phases=(Phase(0.0, 128, 32, 128), Phase(0.25, 256, 32, 224)),
+        average_half_life=500,
+        validation_images=512,
+    ),
 )
 
 TINY = Preset(
@@ -124,7 +153,8 @@ TINY = Preset(
         discriminator_learning_rate=2e-3,
         damsm_weight=0.5,
         warm_up_steps=10,
+        validation_images=8,
     ),
 )
 
-PRESETS = {"cpu": CPU, "paper": PAPER, "paper-coco": PAPER_COCO, "tiny": TINY}
+PRESETS = {"fast": FAST, "cpu": CPU, "paper": PAPER, "paper-coco": PAPER_COCO, "tiny": TINY}

@@ -27,12 +27,23 @@ def new_model(split: PreparedSplit, preset: Preset, backend: Backend) -> Model:
     return Model(preset.architecture, vocabulary, text_encoder, generator)
 
 
+def with_new_generator(donor: Model, preset: Preset, backend: Backend) -> Model:
+    """The donor's vocabulary and DAMSM, under a generator of the preset's."""
+    kept = ("embedding_size", "code_size", "max_words", "backbone")
+    architecture = replace(
+        preset.architecture, **{name: getattr(donor.architecture, name) for name in kept}
+    )
+    generator = Generator(architecture, backend)
+    generator.initialise()
+    return replace(donor, architecture=architecture, generator=generator)
+
+
 def _count_words(
     split: PreparedSplit, tokenizer: Callable[[str], list[str]], preset: Preset
 ) -> Vocabulary:
-    captions = [text for entry in split.entries for text in entry.captions]
-    min_count = preset.min_word_count if len(captions) >= MANY_CAPTIONS else 1
-    return Vocabulary.count(map(tokenizer, captions), min_count)
+    many = sum(len(entry.captions) for entry in split.entries()) >= MANY_CAPTIONS
+    captions = (text for entry in split.entries() for text in entry.captions)
+    return Vocabulary.count(map(tokenizer, captions), preset.min_word_count if many else 1)
 
 
 def grow_vocabulary(model: Model, split: PreparedSplit, preset: Preset) -> bool:

@@ -10,7 +10,6 @@ import torch
 
 Run = Callable[[], object]
 
-WARM_UP_ROUNDS = 2
 MIN_SECONDS, MAX_ROUNDS = 1.0, 300
 """Quick work gets more rounds than asked for, until it has taken MIN_SECONDS."""
 
@@ -28,10 +27,10 @@ class Limits(NamedTuple):
     gigabytes_per_second: float
 
 
-def time_in_turns(rivals: Mapping[str, Run], rounds: int) -> dict[str, Timing]:
+def time_in_turns(rivals: Mapping[str, Run], rounds: int, warm_up: int = 2) -> dict[str, Timing]:
     """Rivals take turns after warm-up, so that a drifting machine hits all alike."""
     times: dict[str, list[float]] = {name: [] for name in rivals}
-    for round_ in range(-WARM_UP_ROUNDS, max(rounds, MAX_ROUNDS)):
+    for round_ in range(-warm_up, max(rounds, MAX_ROUNDS)):
         if round_ >= max(rounds, 2) and sum(map(sum, times.values())) > 1000 * MIN_SECONDS:
             break
         for name, run in rivals.items():

@@ -2,15 +2,10 @@
 
 import os
 import sys
-from typing import Annotated
 
 import typer
 
 from dgm_core.errors import InputError, TrainingInterrupted
-
-Device = Annotated[
-    str, typer.Option(help="cpu, cuda, cuda:N, mps, or auto: a GPU if there is one.")
-]
 
 
 def new_application(summary: str) -> typer.Typer:

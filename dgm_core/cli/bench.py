@@ -1,13 +1,12 @@
 import json
 import os
 from dataclasses import asdict
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from dgm_core.cli.application import Device
+from dgm_core.cli import options
 from dgm_core.errors import InputError
 from dgm_core.memory import keep_freed_memory
 
@@ -29,11 +28,11 @@ def bench(
     keep_memory: Annotated[
         bool, typer.Option("--keep-memory", help="Have glibc reuse large blocks, as attngan does.")
     ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
+    as_json: options.AsJson = False,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also draw a new .png or .svg.")
     ] = None,
-    device: Device = "auto",
+    device: options.Device = "auto",
 ) -> None:
     """Time the fused operators against plain torch, forward + backward, in float32.
 
@@ -56,8 +55,6 @@ def bench(
     if plot:
         if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
             raise InputError(f"{plot} must end in .png, .svg or .pdf")
-        if not find_spec("matplotlib"):
-            raise InputError('--plot needs an extra: in the checkout, run pip install ".[bench]"')
         require_new(plot)
     names = [operator] if operator else list(OPERATORS)
     jobs = [(n, parse_shape(n, text)) for n in names for text in shape or OPERATORS[n].presets]

@@ -1,7 +1,23 @@
 """The one training loop, and what tasks share around it."""
 
 from dgm_core.training.averaging import WeightAverage
-from dgm_core.training.checkpoint import position_in
+from dgm_core.training.checkpoint import Position, Stateful, position_in
+from dgm_core.training.learner import Learner
 from dgm_core.training.loop import Budget, Task, train
+from dgm_core.training.records import Snapshot
+from dgm_core.training.run import MODEL_FILE, Run, claim_run
 
-__all__ = ["Budget", "Task", "WeightAverage", "position_in", "train"]
+__all__ = [
+    "MODEL_FILE",
+    "Budget",
+    "Learner",
+    "Position",
+    "Run",
+    "Snapshot",
+    "Stateful",
+    "Task",
+    "WeightAverage",
+    "claim_run",
+    "position_in",
+    "train",
+]

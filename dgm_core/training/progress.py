@@ -9,13 +9,17 @@ from types import TracebackType
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
+from dgm_core.training.distributed import rank
+
 SECONDS_BETWEEN_LOG_LINES = 30
 
 
 class ProgressDisplay:
-    def __init__(self, title: str) -> None:
-        self.title = title
-        self.console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
+    def __init__(self, title: str, log_lines: bool) -> None:
+        self.title, self.log_lines = title, log_lines
+        self.console = Console(
+            stderr=True, highlight=False, markup=False, soft_wrap=True, quiet=rank() > 0
+        )
         self.bar = Progress(
             TextColumn(title),
             BarColumn(bar_width=20),
@@ -38,6 +42,14 @@ class ProgressDisplay:
         if self.console.is_terminal:
             self.bar.stop()
 
+    def say(self, line: str) -> None:
+        if self.log_lines:
+            self.console.print(line)
+
+    def show_scores(self, step: int, scores: Mapping[str, float]) -> None:
+        for name, value in scores.items():
+            self.say(f"{self.title} step {step}: {name} {value:.4g}")
+
     def show(
         self, step: int, spent: float, seconds_left: float, losses: Mapping[str, float]
     ) -> None:
@@ -46,5 +58,5 @@ class ProgressDisplay:
         self.bar.update(self.row, completed=spent, description=text)
         due = time.monotonic() - self.last_line >= SECONDS_BETWEEN_LOG_LINES
         if due and not self.console.is_terminal:
-            self.console.print(f"{self.title} {spent:.0%} {text}")
+            self.say(f"{self.title} {spent:.0%} {text}")
             self.last_line = time.monotonic()

@@ -5,7 +5,7 @@ import torch
 
 from attngan.export import export_onnx
 from attngan.models.model import BUNDLED_MODEL, load_model
-from attngan.pictures import to_pictures
+from dgm_core.pictures import to_pictures
 from tests.support import ROOT, pixel_difference
 
 

@@ -5,6 +5,7 @@ import threading
 import zipfile
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import pytest
 
@@ -63,7 +64,9 @@ def test_the_result_is_ready_to_prepare_and_is_fetched_once(server, tmp_path):
     for _ in range(2):
         download([server.captions, server.photos], tmp_path)
     photos = read_cub(tmp_path)["train"]
-    assert len(photos) == 80 and all(photo.captions and photo.path.exists() for photo in photos)
+    assert len(photos) == 80 and all(
+        photo.captions and Path(photo.path).exists() for photo in photos
+    )
     assert server.starts == [0, 0]
 
 

@@ -49,8 +49,8 @@ def test_bad_photos_are_named_and_never_shift_other_captions(source, tmp_path):
     skipped = sorted(line.split()[1] for line in lines if line.startswith("Skipped"))
     assert skipped == [f"001.small_red/000{number}:" for number in (1, 2, 3)]
     split = PreparedSplit(tmp_path / "out", "train")
-    assert split.entries[0].captions == ("just one red caption",)
-    for index, entry in enumerate(split.entries[2:], 2):
+    assert split.entry(0).captions == ("just one red caption",)
+    for index, entry in enumerate(list(split.entries())[2:], 2):
         colour = entry.name.split("/")[0].split("_")[1]
         assert all(colour in caption for caption in entry.captions)
         assert (np.argmax(split.pixels(index)[152, 152]) == 2) or colour != "blue"
@@ -97,6 +97,9 @@ def test_damaged_and_newer_datasets_are_refused(toy_dataset, tmp_path):
     index = json.loads((toy_dataset / "dataset.json").read_text())
     (tmp_path / "dataset.json").write_text(json.dumps(index))
     (tmp_path / "train.pixels").write_bytes(b"short")
+    with pytest.raises(InputError, match=r"train\.jsonl is missing"):
+        PreparedSplit(tmp_path, "train")
+    (tmp_path / "train.jsonl").write_bytes((toy_dataset / "train.jsonl").read_bytes())
     with pytest.raises(InputError, match="cut short"):
         PreparedSplit(tmp_path, "train")
     (tmp_path / "dataset.json").write_text(json.dumps(index | {"format_version": 2}))
@@ -106,7 +109,7 @@ def test_damaged_and_newer_datasets_are_refused(toy_dataset, tmp_path):
 
 def test_batches_cover_each_epoch_and_mismatch_across_classes(toy_dataset):
     split = PreparedSplit(toy_dataset, "train")
-    vocabulary = Vocabulary.count((tokenize(c) for e in split.entries for c in e.captions), 1)
+    vocabulary = Vocabulary.count((tokenize(c) for e in split.entries() for c in e.captions), 1)
     data = TrainingData(split, vocabulary, max_words=18, fragment_share=0.0, seed=0)
     batches = [data.batch(step, 16) for step in range(5)]
     assert sorted(index for batch in batches for index in batch.indices) == list(range(80))
@@ -114,7 +117,7 @@ def test_batches_cover_each_epoch_and_mismatch_across_classes(toy_dataset):
         for index, own, other in zip(
             batch.indices, batch.captions[0], batch.mismatched[0], strict=True
         ):
-            kind = split.entries[index].name[4:].split("/")[0].split("_")
+            kind = split.entry(index).name[4:].split("/")[0].split("_")
             ids = {vocabulary.ids[word] for word in kind}
             assert ids <= set(own.tolist()) and not ids <= set(other.tolist())
     first, again, later = (data.images([0, 1], step, torch.device("cpu")) for step in (0, 0, 1))

@@ -107,7 +107,7 @@ def test_every_kind_of_photo_comes_out_right(tmp_path):
     make(source, {f"{path.stem}.txt": "a photo" for path in source.iterdir()})
     assert prepare(source, tmp_path / "out", lambda line: None) == {"train": 10, "test": 0}
     split = PreparedSplit(tmp_path / "out", "train")
-    for index, entry in enumerate(split.entries):
+    for index, entry in enumerate(split.entries()):
         pixels = split.pixels(index).astype(int)
         assert pixels.shape == (304, 456, 3), entry.name
         assert abs(pixels[:, :150] - 255).max() < 8 and abs(pixels[:, 310:] - 128).max() < 8, (

@@ -1,23 +1,64 @@
 import numpy as np
 import pytest
-import scipy.linalg
+import scipy.spatial
 import torch
 from PIL import Image
+from sklearn.neighbors import NearestNeighbors
+from torchmetrics.image import fid, inception, kid
 
 from attngan import TextToImage
-from attngan.evaluation import scores
+from attngan.data.prepared import PreparedSplit
+from attngan.evaluation import features, metrics, scores
+from attngan.evaluation.ablation import UniformAttention
 from attngan.evaluation.colour_swap import COLOURS, colour_masks
-from attngan.evaluation.fid import frechet_distance
+from dgm_core.distances.gaussian import frechet_distance
+from dgm_core.errors import InputError
 
 
-def test_frechet_distance_matches_scipys_matrix_root():
+@pytest.fixture
+def rows():
     torch.manual_seed(0)
-    first, second = torch.randn(200, 6) @ torch.randn(6, 6), torch.randn(90, 6) + 1
-    a, b = np.cov(first.numpy().T), np.cov(second.numpy().T)
-    shift = (first.mean(0) - second.mean(0)).square().sum().item()
-    expected = shift + np.trace(a + b - 2 * scipy.linalg.sqrtm(a @ b).real)
-    assert frechet_distance(first, second) == pytest.approx(expected, rel=1e-5)
-    assert frechet_distance(first[:4], first[:4]) == pytest.approx(0, abs=1e-4)
+    return torch.randn(200, 6) @ torch.randn(6, 6), torch.randn(200, 6) + 1
+
+
+def test_distances_match_torchmetrics(rows):
+    moments = [moment for x in rows for moment in (x.double().mean(0), x.double().T.cov())]
+    assert frechet_distance(*rows) == pytest.approx(fid._compute_fid(*moments).item(), rel=1e-6)
+    assert frechet_distance(rows[0][:4], rows[0][:4]) == pytest.approx(0, abs=1e-4)
+    assert metrics.kernel_distance(*rows) == pytest.approx(kid.poly_mmd(*rows).item(), rel=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_inception_score_matches_torchmetrics(rows):
+    theirs = inception.InceptionScore(torch.nn.Identity(), splits=1)
+    theirs.update(rows[0])
+    assert metrics.inception_score(rows[0], 1) == pytest.approx(
+        theirs.compute()[0].item(), rel=1e-5
+    )
+
+
+def test_precision_and_recall_tell_bad_samples_from_missing_ones(rows):
+    near = rows[1]
+    both = torch.cat([near[:100] + 1e-3, near[100:] + 50])
+    assert metrics.covered_share(both, near) == 0.5
+    radii = NearestNeighbors(n_neighbors=3).fit(near).kneighbors()[0][:, -1]
+    inside = (scipy.spatial.distance.cdist(rows[0], near) <= radii).any(1)
+    assert metrics.covered_share(rows[0], near) == pytest.approx(inside.mean())
+
+
+def test_r_precision_is_one_for_matches_and_chance_for_noise():
+    torch.manual_seed(0)
+    codes, noise = torch.nn.functional.normalize(torch.randn(2, 3000, 16), dim=2)
+    labels = torch.arange(3000) % 30
+    assert (
+        metrics.r_precision(codes[labels], codes[labels], labels) == 1
+    )  # classmates are no rivals
+    assert metrics.r_precision(noise, codes, labels) == pytest.approx(0.01, abs=0.006)
+
+
+def test_uniform_attention_weighs_words_alike():
+    (sample,) = UniformAttention.load().generate("a red bird", seed=0, attention=True).samples
+    assert all(torch.allclose(maps, torch.tensor(1 / 3)) for maps in sample.attention.values())
 
 
 @pytest.mark.parametrize("colour", [*COLOURS, "green", "grey", "saddlebrown"])
@@ -26,17 +67,38 @@ def test_each_colour_counts_only_as_itself(colour):
     assert masks.flatten().tolist() == [colour == name for name in COLOURS]
 
 
-def test_evaluate_compares_samples_with_cached_photo_features(toy_dataset, toy_run, monkeypatch):
-    counts = []
+@pytest.fixture
+def images_seen(monkeypatch):
+    """Puts thumbnails in place of the networks, which would need a download."""
+    seen = []
 
-    def mean_colours(images, device):
-        features = torch.tensor(np.array([np.mean(image, (0, 1)) for image in images]))
-        counts.append(len(features))
-        return features
+    def thumbnails(images):
+        seen.extend(images)
+        return torch.tensor(np.array([image.resize((2, 2)) for image in images])).flatten(1) / 64
 
-    monkeypatch.setattr(scores, "inception_features", mean_colours)
-    monkeypatch.setattr(scores, "colour_swap", lambda pipeline: None)
+    for network in ("inception", "dinov2"):
+        monkeypatch.setattr(features, network, lambda device: thumbnails)
+    monkeypatch.setattr(scores, "POOLED", 8)
+    return seen
+
+
+def test_evaluate_gives_every_score_and_caches_the_photos(toy_dataset, toy_run, images_seen):
     pipeline = TextToImage.load(toy_run / "model.safetensors")
-    first, second = (scores.evaluate(pipeline, toy_dataset, 30) for _ in range(2))
-    assert first == second and first.fid > 0
-    assert counts == [20, 30, 30]
+    names = set(scores.PROTOCOLS) - {"colour_swap"}
+    first = scores.evaluate(pipeline, toy_dataset, 30, names)
+    images_seen.clear()
+    assert scores.evaluate(pipeline, toy_dataset, 30, names) == first
+    assert len(images_seen) == 2 * 30
+    assert set(first.generated) == set(first.real) == names
+    assert first.generated["fid"] > first.real["fid"] > 0
+    with pytest.raises(InputError, match="no score fdi"):
+        scores.evaluate(pipeline, toy_dataset, 30, ["fdi"])
+
+
+def test_a_folder_of_the_test_photos_scores_zero(toy_dataset, tmp_path, images_seen):
+    split = PreparedSplit(toy_dataset, "test")
+    for index in range(len(split)):
+        Image.fromarray(split.pixels(index)).save(tmp_path / f"{index}.bmp")
+    found = scores.evaluate_folder(tmp_path, toy_dataset, 1000, torch.device("cpu"))
+    assert found.generated["fid"] == pytest.approx(0, abs=1e-5)
+    assert (found.generated["precision"], found.generated["recall"], found.samples) == (1, 1, 20)

@@ -1,5 +1,8 @@
 import json
 import shutil
+import subprocess
+import sys
+import time
 from dataclasses import replace
 
 import pytest
@@ -12,12 +15,9 @@ from attngan.data.prepare import prepare
 from attngan.evaluation.colour_swap import colour_swap
 from attngan.models.discriminators import Logits
 from attngan.models.model import load_model
-from attngan.training.folder import claim_run_folder
-from attngan.training.gan import GanTask
 from attngan.training.losses import discriminator_loss, kl_loss
 from attngan.training.presets import PAPER, Phase
 from attngan.training.run import train_attngan
-from dgm_core.errors import InputError
 
 
 def test_the_tiny_preset_learns_to_follow_captions(toy_run):
@@ -28,18 +28,18 @@ def test_the_tiny_preset_learns_to_follow_captions(toy_run):
     assert Image.open(sorted((toy_run / "samples").iterdir())[-1]).width == 6 * 256
 
 
-def test_a_crashed_run_resumes_to_the_same_weights(
-    toy_dataset, tmp_path, brief, monkeypatch, capsys
-):
+def test_a_killed_run_resumes_to_the_same_weights(toy_dataset, tmp_path, brief, capsys):
     def run(name, **options):
-        return train_attngan(toy_dataset, tmp_path / name, brief, steps=5, device="cpu", **options)
+        return train_attngan(toy_dataset, tmp_path / name, brief, steps=6, device="cpu", **options)
 
-    unbroken, real_step = load_file(run("unbroken", seed=3)), GanTask.step
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(GanTask, "step", lambda task, n, f: 1 / (n - 4) and real_step(task, n, f))
-        run("broken", seed=3, checkpoint_every=3)
-    resumed = load_file(run("broken"))
-    assert "Resuming from step 3" in capsys.readouterr().err
+    options = "--preset tiny --set damsm.steps=2 --steps 6 --seed 3 --checkpoint-every 2"
+    command = [sys.executable, "-m", "attngan", "train", toy_dataset, "--device", "cpu"]
+    with subprocess.Popen([*command, "--out", tmp_path / "broken", *options.split()]) as process:
+        while process.poll() is None and not (tmp_path / "broken/gan.checkpoint").exists():
+            time.sleep(0.01)
+        process.kill()
+    unbroken, resumed = load_file(run("unbroken", seed=3)), load_file(run("broken"))
+    assert "Resuming from step" in capsys.readouterr().err
     assert all(torch.equal(resumed[name], tensor) for name, tensor in unbroken.items())
 
 
@@ -71,16 +71,14 @@ def test_init_warms_new_discriminators_before_the_generator_moves(
     assert {json.loads(line)["task"] for line in log} == {"gan"}
 
 
-def test_run_folders_are_not_overwritten(tmp_path):
-    with (
-        claim_run_folder(tmp_path / "run", {"preset": 1}, 5),
-        pytest.raises(InputError, match="in use"),
-    ):
-        claim_run_folder(tmp_path / "run", {"preset": 1}, 5).__enter__()
-    with pytest.raises(InputError, match="another preset and seed"):
-        claim_run_folder(tmp_path / "run", {"preset": 2}, 6).__enter__()
-    with pytest.raises(InputError, match="not a run"):
-        claim_run_folder(tmp_path, {}, None).__enter__()
+def test_damsm_can_be_reused_under_a_new_generator(toy_dataset, toy_run, tmp_path, brief):
+    donor = toy_run / "model.safetensors"
+    model = train_attngan(toy_dataset, tmp_path, brief, steps=1, damsm=donor, device="cpu")
+    new, old = load_file(model), load_file(donor)
+    for name in new:
+        if name.endswith("weight"):
+            assert torch.equal(new[name], old[name]) != name.startswith("generator"), name
+    assert not (tmp_path / "damsm.checkpoint").exists()
 
 
 def test_losses_have_their_known_values():

@@ -5,15 +5,45 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 from torch import Tensor
 
 from dgm_core.errors import InputError
-from dgm_core.files import replace_atomically, require_new
+from dgm_core.files import replace_atomically, require_new, visible_files
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif")
+PHOTO_SUFFIXES = (*SUFFIXES, ".avif", ".bmp", ".tif", ".tiff", ".heic", ".heif")
+"""Pillow cannot open the last two, but they must be reported and not passed over."""
+UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 FONT_SIZE, LINE_HEIGHT, CHARACTER_WIDTH, MARGIN = 15, 19, 7.4, 4
+
+
+def to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
+        image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def photos_in(folder: Path) -> list[Path]:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder")
+    names = [name for name in visible_files(folder) if name.lower().endswith(PHOTO_SUFFIXES)]
+    if len(names) < 2:
+        raise InputError(f"{folder} holds fewer than two images")
+    return [folder / name for name in names]
+
+
+def open_photo(path: Path) -> Image.Image:
+    """Upright, in RGB."""
+    try:
+        with Image.open(path) as image:
+            return to_rgb(ImageOps.exif_transpose(image))
+    except UNREADABLE as error:
+        raise InputError(f"{path} is not a readable image ({error})") from None
 
 
 def to_pictures(images: Tensor) -> list[Image.Image]:

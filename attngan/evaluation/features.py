@@ -1,0 +1,83 @@
+"""The networks that judge images. No training uses DINOv2, so it is the independent one."""
+
+from collections.abc import Callable, Iterable, Mapping
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from attngan.models import pretrained
+from attngan.models.backbones import load_backbone
+from attngan.text_to_image import TextToImage
+
+Extractor = Callable[[list[Image.Image]], Tensor]
+"""From images to a row of features for each."""
+
+CPU_BATCH_SIZE, GPU_BATCH_SIZE = 8, 128
+BILINEAR, BICUBIC = Image.Resampling.BILINEAR, Image.Resampling.BICUBIC
+
+
+def inception(device: torch.device) -> Extractor:
+    """2,048 pool features and then 1,000 logits, by the protocol of the published CUB table."""
+    network: Any = pretrained.inception_v3().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    classifier, network.fc = network.fc, nn.Identity()
+    mean, std = _imagenet_moments(device)
+
+    def extract(images: list[Image.Image]) -> Tensor:
+        pixels = _pixels([image.resize((299, 299), BILINEAR) for image in images], device)
+        pooled = network(pixels * std / 0.5 + (mean - 0.5) / 0.5)  # odd, but what the table used
+        return torch.cat([pooled, classifier(pooled)], 1)
+
+    return extract
+
+
+def dinov2(device: torch.device) -> Extractor:
+    """The class token of ViT-S/14, for the whole image at 224 px."""
+    network, (mean, std) = pretrained.dinov2_small().to(device), _imagenet_moments(device)
+
+    def extract(images: list[Image.Image]) -> Tensor:
+        pixels = _pixels([image.resize((224, 224), BICUBIC) for image in images], device)
+        tokens: Tensor = network((pixels - mean) / std)
+        return tokens
+
+    return extract
+
+
+def damsm(pipeline: TextToImage) -> Extractor:
+    """The model's own image code, of unit length, for the central square at 256 px."""
+    model, device = pipeline.model, pipeline.device
+    backbone = load_backbone(model.architecture.backbone, device, "auto")
+
+    def extract(images: list[Image.Image]) -> Tensor:
+        assert model.image_projections is not None
+        pixels = _pixels([ImageOps.fit(image, (256, 256), BILINEAR) for image in images], device)
+        return F.normalize(model.image_projections.image(backbone(2 * pixels - 1).pooled))
+
+    return extract
+
+
+@torch.inference_mode()
+def extract_all(
+    images: Iterable[Image.Image], extractors: Mapping[str, Extractor], device: torch.device
+) -> dict[str, Tensor]:
+    """Each extractor's features, on the CPU, in one pass over `images`."""
+    size = CPU_BATCH_SIZE if device.type == "cpu" else GPU_BATCH_SIZE
+    found: dict[str, list[Tensor]] = {name: [] for name in extractors}
+    remaining = iter(images)
+    while extractors and (batch := list(islice(remaining, size))):
+        for name, extract in extractors.items():
+            found[name].append(extract(batch).float().cpu().clone())  # a view would hold its base
+    return {name: torch.cat(parts) for name, parts in found.items()}
+
+
+def _pixels(images: list[Image.Image], device: torch.device) -> Tensor:
+    return (torch.from_numpy(np.array(images)).to(device) / 255).permute(0, 3, 1, 2)
+
+
+def _imagenet_moments(device: torch.device) -> Tensor:
+    moments = [pretrained.IMAGENET_MEAN, pretrained.IMAGENET_STD]
+    return torch.tensor(moments, device=device)[..., None, None]

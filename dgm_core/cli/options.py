@@ -1,0 +1,27 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+Device = Annotated[
+    str, typer.Option(help="cpu, cuda, cuda:N, mps, or auto: a GPU if there is one.")
+]
+Backend = Annotated[
+    Literal["auto", "fused", "torch"],
+    typer.Option(help="fused: the compiled kernels, or an error. torch: plain torch."),
+]
+Seed = Annotated[
+    int | None, typer.Option(min=0, max=2**63 - 1, metavar="N", help="Default: a random one.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
+RunFolder = Annotated[Path, typer.Option(metavar="RUN", help="A new folder, or a run to resume.")]
+CheckpointEvery = Annotated[
+    int | None, typer.Option(min=1, metavar="STEPS", help="As well as every 4 minutes.")
+]
+Changes = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="Change a setting. Repeatable."),
+]
+Config = Annotated[Path | None, typer.Option(metavar="FILE", help="Changed settings, in TOML.")]

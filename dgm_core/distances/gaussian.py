@@ -1,0 +1,15 @@
+"""The 2-Wasserstein distance between Gaussians fitted to two samples."""
+
+import torch
+from torch import Tensor
+
+
+def frechet_distance(first: Tensor, second: Tensor) -> float:
+    """W₂² = |μ1 − μ2|² + tr(Σ1 + Σ2 − 2(Σ1 Σ2)^½), for the rows of each."""
+    first, second = first.double(), second.double()
+    covariance, other = torch.atleast_2d(first.T.cov(), second.T.cov())
+    values, vectors = torch.linalg.eigh(covariance)
+    root = vectors * values.clamp(min=0).sqrt()
+    overlap = torch.linalg.eigvalsh(root.T @ other @ root).clamp(min=0).sqrt().sum()
+    shift = (first.mean(0) - second.mean(0)).square().sum()
+    return float(shift + covariance.trace() + other.trace() - 2 * overlap)

@@ -1,0 +1,28 @@
+"""Seeding torch for a stretch of work, without disturbing the caller's random state."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+CPU = torch.device("cpu")
+
+
+def reseed(device: torch.device, *key: object) -> None:
+    """Seed the CPU's generator, and the device's, from `key`."""
+    seed = int.from_bytes(hashlib.blake2b(repr(key).encode(), digest_size=7).digest())
+    torch.default_generator.manual_seed(seed)
+    if device.type != "cpu":
+        torch.get_device_module(device).manual_seed(seed)
+
+
+@contextmanager
+def seeded(seed: int | None, device: torch.device = CPU) -> Iterator[None]:
+    """With None, the work simply draws from the caller's random state."""
+    devices = [] if device.type == "cpu" else [device]
+    kind = device.type if devices else "cuda"
+    with torch.random.fork_rng(devices, enabled=seed is not None, device_type=kind):
+        if seed is not None:
+            reseed(device, int(seed))
+        yield

@@ -1,0 +1,60 @@
+"""An optimiser whose gradients are averaged over all training processes."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from dgm_core.training.distributed import world_size
+
+
+class Learner:
+    """Adam on `parameters`. A loss moves these alone, whatever other networks it ran through."""
+
+    def __init__(
+        self,
+        parameters: Iterable[nn.Parameter],
+        learning_rate: float,
+        betas: tuple[float, float] = (0.9, 0.999),
+        max_gradient_norm: float | None = None,
+    ) -> None:
+        self.parameters, self.max_gradient_norm = list(parameters), max_gradient_norm
+        self.optimizer = torch.optim.Adam(self.parameters, learning_rate, betas, fused=True)
+        self.replica: nn.Module | None = None
+        if world_size() > 1:
+            self.replica = DistributedDataParallel(
+                _Holder(self.parameters), find_unused_parameters=True
+            )
+
+    def descend(self, loss: Tensor, rate_factor: float = 1.0) -> Tensor:
+        """One step, at `rate_factor` times the learning rate. Returns the detached loss."""
+        self.optimizer.zero_grad()
+        shared = loss if self.replica is None else self.replica(loss)
+        torch.autograd.backward(shared, inputs=self.parameters)
+        if self.max_gradient_norm:
+            nn.utils.clip_grad_norm_(self.parameters, self.max_gradient_norm, foreach=True)
+        self.optimizer.param_groups[0]["lr"] = self.optimizer.defaults["lr"] * rate_factor
+        self.optimizer.step()
+        return loss.detach()
+
+    def state_dict(self) -> Mapping[str, Any]:
+        return self.optimizer.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.optimizer.load_state_dict(state)
+
+
+class _Holder(nn.Module):
+    """DDP expects one forward call for each backward one, and a GAN makes several.
+
+    So it wraps this, whose forward call only shows it the finished loss.
+    """
+
+    def __init__(self, parameters: list[nn.Parameter]) -> None:
+        super().__init__()
+        self.held = nn.ParameterList(parameters)
+
+    def forward(self, loss: Tensor) -> Tensor:
+        return loss

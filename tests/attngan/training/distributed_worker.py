@@ -1,0 +1,73 @@
+"""Run alone or under torchrun: saves the gradients of one step on a joined batch of eight."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from attngan.data.batches import TrainingData
+from attngan.data.prepared import PreparedSplit
+from attngan.models.backbones import load_backbone
+from attngan.training import adversary
+from attngan.training.context import Context
+from attngan.training.damsm import DamsmTask
+from attngan.training.gan import GanTask
+from attngan.training.presets import TINY, Phase
+from attngan.training.run import train_attngan
+from attngan.training.starting_point import new_model, new_projections
+from dgm_core.training import Position, distributed
+
+JOINED = 8
+
+
+def gradients(dataset, device):
+    size, split = JOINED // distributed.world_size(), PreparedSplit(dataset, "train")
+    torch.manual_seed(0)
+    model, backbone = new_model(split, TINY, "auto"), load_backbone("random", device, "auto")
+    model.image_projections = new_projections(backbone, model)
+    noises = torch.randn(2, JOINED, 16)[:, distributed.own_rows(size)]
+
+    class SuppliedNoise(Context):
+        def generator_inputs(self, captions):
+            return self.model.text_encoder(*captions), *noises
+
+    data = TrainingData(split, model.vocabulary, 32, 0.2, seed=0)
+    context = SuppliedNoise(model, backbone, data, device, "auto", Path())
+    damsm = DamsmTask(context, replace(TINY.damsm, batch_size=size, learning_rate=1e-9))
+    damsm.step(Position())
+    rates = {"generator_learning_rate": 1e-9, "discriminator_learning_rate": 1e-9}
+    settings = replace(TINY.gan, phases=(Phase(0.0, 64, size, 64),), backdrop_weight=0, **rates)
+    gan = GanTask(context, settings, continued=False)
+    gan.generator.eval()
+    gan.step(Position())
+    learners = damsm.learner, gan.generator_learner, gan.discriminator_learner
+    return [
+        torch.cat([p.grad.flatten() for p in learner.parameters if p.grad is not None])
+        for learner in learners
+    ]
+
+
+def final_weights(dataset, folder, budgets):
+    """This process's own generator, after training for each budget in turn."""
+    phases, tasks, step = (Phase(0.0, 64, 4, 64),), [], GanTask.step
+    preset = replace(TINY, damsm=replace(TINY.damsm, steps=2), gan=replace(TINY.gan, phases=phases))
+    GanTask.step = lambda task, position: tasks.append(task) or step(task, position)
+    for steps in budgets:
+        train_attngan(dataset, folder, preset, steps=steps, seed=0, device="cpu")
+    return torch.cat([weight.detach().flatten() for weight in tasks[-1].generator.parameters()])
+
+
+def main(dataset, out):
+    with distributed.joined("cpu") as device:
+        found = {}
+        if distributed.world_size() > 1:
+            found["unbroken"] = final_weights(dataset, out / "unbroken", [3])
+            found["resumed"] = final_weights(dataset, out / "resumed", [2, 3])
+        adversary.augmented_view = lambda images, size: images
+        found["gradients"] = gradients(dataset, device)
+        torch.save(found, out / f"{distributed.rank()}-of-{distributed.world_size()}.pt")
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
