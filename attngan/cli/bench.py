@@ -24,8 +24,8 @@ def bench(
     """
     from attngan.bench import bench as measure
     from attngan.training.presets import PRESETS
-    from dgm_core.cli.tables import print_table
     from dgm_core.devices import resolve_device
+    from dgm_core.markdown import markdown_table
     from dgm_core.progress import track
     from dgm_core.settings import override, read_changes
 
@@ -37,4 +37,4 @@ def bench(
         print(json.dumps({"preset": preset, "results": list(map(asdict, rows))}))
     else:
         header = ["work", "batch", "plain ms", "fused ms", "ratio", "fused images/s"]
-        print_table(header, map(astuple, rows))
+        print(markdown_table(header, map(astuple, rows)))

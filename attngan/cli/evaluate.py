@@ -38,8 +38,8 @@ def evaluate(
     from attngan.evaluation import scores
     from attngan.evaluation.ablation import UniformAttention
     from attngan.text_to_image import TextToImage
-    from dgm_core.cli.tables import print_table
     from dgm_core.devices import resolve_device
+    from dgm_core.markdown import markdown_table
 
     names = only or list(scores.PROTOCOLS)
     if images is None:
@@ -58,12 +58,19 @@ def evaluate(
         print(json.dumps(details.pop("generated") | details | {"protocols": protocols}))
         return
     print(f"Against {found.photos:,} {split} photos")
-    print_table(
-        ["score", f"{found.samples:,} images", f"{found.real_samples:,} real photos", "protocol"],
-        [
-            [name, found.generated[name], found.real.get(name), how]
-            for name, how in protocols.items()
-        ],
+    print(
+        markdown_table(
+            [
+                "score",
+                f"{found.samples:,} images",
+                f"{found.real_samples:,} real photos",
+                "protocol",
+            ],
+            [
+                [name, found.generated[name], found.real.get(name), how]
+                for name, how in protocols.items()
+            ],
+        )
     )
     if swap := found.colour_swap:
         print(

@@ -1,13 +1,10 @@
 """A trained model, and the one safetensors file that stores it."""
 
-import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 from torch import Tensor, nn
 
 from attngan.models.architecture import Architecture
@@ -16,11 +13,10 @@ from attngan.models.image_encoder import ImageProjections
 from attngan.models.text_encoder import TextEncoder
 from attngan.text.tokenizer import TOKENIZERS
 from attngan.text.vocabulary import Vocabulary
-from dgm_core.errors import InputError
-from dgm_core.files import replace_atomically
+from dgm_core.model_file import ModelFormat, newer_release
 from dgm_core.ops import Backend
 
-METADATA_KEY, FORMAT_VERSION = "attngan", 1
+FORMAT = ModelFormat("attngan", 1, "an attngan model")
 BUNDLED_MODEL = Path(__file__).parent.parent / "weights" / "cub.safetensors"
 
 
@@ -43,44 +39,27 @@ class Model:
 def save_model(model: Model, path: Path, matrix_dtype: torch.dtype = torch.float32) -> None:
     """Vectors (biases, batch-norm statistics) always keep their precision."""
     tensors = {
-        name: tensor.to("cpu", matrix_dtype if tensor.dim() > 1 else tensor.dtype).contiguous()
+        name: tensor.to(matrix_dtype) if tensor.dim() > 1 else tensor
         for name, tensor in model.networks().state_dict().items()
     }
     description = {
-        "format_version": FORMAT_VERSION,
         "architecture": asdict(model.architecture),
         "tokenizer": model.vocabulary.tokenizer,
         "vocabulary": model.vocabulary.words,
     }
-    with replace_atomically(path) as stream:
-        stream.write(save(tensors, {METADATA_KEY: json.dumps(description)}))
+    FORMAT.write(path, tensors, description)
 
 
 def load_model(path: Path, backend: Backend = "auto") -> Model:
     """The model in `path`, in float32 on the CPU and in evaluation mode."""
-    if not path.is_file():
-        raise InputError(f"there is no model file at {path}")
-    try:
-        with safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
-            if METADATA_KEY not in metadata:
-                raise InputError(f"{path} is a safetensors file, but not an attngan model")
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except SafetensorError as error:
-        raise InputError(f"{path} is cut short or is not a model file ({error})") from error
-    try:
-        with torch.random.fork_rng([]):  # building layers draws from the caller's random state
-            return _build(metadata[METADATA_KEY], tensors, path, backend)
-    except InputError:
-        raise
-    except (KeyError, IndexError, TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"{path} is damaged: its weights and description disagree") from error
+    return FORMAT.read(path, lambda *content: _build(path, backend, *content))
 
 
-def _build(metadata: str, tensors: dict[str, Tensor], path: Path, backend: Backend) -> Model:
-    description = json.loads(metadata)
-    if description["format_version"] > FORMAT_VERSION or description["tokenizer"] not in TOKENIZERS:
-        raise InputError(f"{path} was written by a newer release: upgrade attngan to use it")
+def _build(
+    path: Path, backend: Backend, description: dict[str, Any], tensors: dict[str, Tensor]
+) -> Model:
+    if description["tokenizer"] not in TOKENIZERS:
+        raise newer_release(path)
     sizes: dict[str, Any] = {
         name: tuple(value) if isinstance(value, list) else value
         for name, value in description["architecture"].items()

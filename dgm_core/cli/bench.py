@@ -47,15 +47,13 @@ def bench(
     from dgm_core.bench.compare import compare, parse_shape
     from dgm_core.bench.measure import machine_limits
     from dgm_core.devices import resolve_device
-    from dgm_core.files import require_new
     from dgm_core.ops import kernel_report
+    from dgm_core.plotting import check_new_figure
 
     if shape and not operator:
         raise InputError("--shape needs an operator")
     if plot:
-        if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-            raise InputError(f"{plot} must end in .png, .svg or .pdf")
-        require_new(plot)
+        check_new_figure(plot)
     names = [operator] if operator else list(OPERATORS)
     jobs = [(n, parse_shape(n, text)) for n in names for text in shape or OPERATORS[n].presets]
     target = resolve_device(device)

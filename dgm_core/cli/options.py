@@ -25,3 +25,14 @@ Changes = Annotated[
     typer.Option("--set", metavar="NAME=VALUE", help="Change a setting. Repeatable."),
 ]
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="Changed settings, in TOML.")]
+Data = Annotated[
+    str,
+    typer.Option(
+        metavar="NAME_OR_PATH",
+        help="A .csv or .npy table, a folder of images or of MNIST's files, mnist, 8-gaussians, "
+        "25-gaussians, unequal-gaussians, moons, circles or swiss-roll.",
+    ),
+]
+ImageSize = Annotated[int, typer.Option(min=4, max=256, help="Of a folder's images, in pixels.")]
+Minutes = Annotated[float | None, typer.Option(help="Train for this long.")]
+Steps = Annotated[int | None, typer.Option(min=1, help="Train for this many steps.")]

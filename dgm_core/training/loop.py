@@ -4,7 +4,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -38,11 +38,22 @@ class Task(Protocol):
     def parts(self) -> Mapping[str, Stateful]:
         """The networks and optimisers that a checkpoint holds."""
 
-    def step(self, position: Position) -> dict[str, Tensor]:
+    def step(self, position: Position, /) -> dict[str, Tensor]:
         """Do one update, and return the losses."""
 
     def publish(self) -> Snapshot:
         """After each checkpoint: write the model, and return its scores and samples."""
+
+
+@dataclass
+class SimpleTask:
+    """A task made of functions."""
+
+    name: str
+    device: torch.device
+    step: Callable[[Position], dict[str, Tensor]]
+    parts: Callable[[], Mapping[str, Stateful]] = dict
+    publish: Callable[[], Snapshot] = Snapshot
 
 
 @dataclass(frozen=True)

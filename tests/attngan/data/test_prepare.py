@@ -102,7 +102,7 @@ def test_damaged_and_newer_datasets_are_refused(toy_dataset, tmp_path):
     (tmp_path / "train.jsonl").write_bytes((toy_dataset / "train.jsonl").read_bytes())
     with pytest.raises(InputError, match="cut short"):
         PreparedSplit(tmp_path, "train")
-    (tmp_path / "dataset.json").write_text(json.dumps(index | {"format_version": 2}))
+    (tmp_path / "dataset.json").write_text(json.dumps(index | {"format_version": 3}))
     with pytest.raises(InputError, match="upgrade"):
         PreparedSplit(tmp_path, "train")
 

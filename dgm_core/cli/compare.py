@@ -1,0 +1,59 @@
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dgm_core.cli import options
+from dgm_core.cli.plugins import Plugins, import_plugins
+from dgm_core.memory import keep_freed_memory
+
+
+def compare(
+    methods: Annotated[
+        list[str] | None, typer.Argument(help="Default: all that suit the data.")
+    ] = None,
+    data: options.Data = "8-gaussians",
+    out: options.RunFolder = Path("comparison"),
+    minutes: options.Minutes = None,
+    steps: options.Steps = None,
+    modes: Annotated[
+        int | None,
+        typer.Option(min=1, max=1000, help="Clusters to count. Default: 10, if unknown."),
+    ] = None,
+    size: options.ImageSize = 32,
+    seed: options.Seed = None,
+    plugin: Plugins = None,
+    as_json: options.AsJson = False,
+    device: options.Device = "auto",
+    backend: options.Backend = "auto",
+) -> None:
+    """Train methods on the same data, each for the same budget, and score them on held-out data.
+
+    The default budget is half a minute each for a table, and three minutes for images.
+
+    Example: dgm compare vae wgan-gp ddpm --data 8-gaussians --minutes 0.2
+    """
+    from dgm_core import comparison
+    from dgm_core.data.dataset import load_data
+    from dgm_core.data.toy import MIXTURES
+
+    keep_freed_memory()
+    import_plugins(plugin)
+    loaded = load_data(data, size)
+    if minutes is None and steps is None:
+        minutes = 3 if loaded.values.dim() > 2 else 0.5
+    known = len(MIXTURES[data].centres) if data in MIXTURES else comparison.CLUSTERS
+    rows = comparison.compare(
+        methods or [],
+        loaded,
+        out,
+        minutes=minutes,
+        steps=steps,
+        modes=modes or known,
+        seed=seed,
+        device=device,
+        backend=backend,
+    )
+    print(json.dumps(list(map(asdict, rows))) if as_json else comparison.table(rows))

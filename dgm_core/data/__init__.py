@@ -1,0 +1,1 @@
+"""Data for the methods: where it comes from, and how it is standardised."""

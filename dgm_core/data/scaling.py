@@ -1,0 +1,57 @@
+"""Between the user's units and the standardised ones that methods work in."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dgm_core.errors import InputError
+
+NEIGHBOUR, SUBSAMPLE = 8, 4096
+FINEST, COARSEST = 0.002, 0.5
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Columns get mean 0 and deviation 1, and constant ones are set aside. Images span [-1, 1]."""
+
+    offset: Tensor
+    scale: Tensor
+    """Both in float64, so that a large offset costs no digits."""
+
+    @classmethod
+    def of(cls, data: Tensor) -> "Scaling":
+        if data.dim() == 2:
+            values = data.double()
+            varies = (values != values[0]).any(0)
+            offset, scale = values.mean(0).where(varies, values[0]), values.std(0) * varies
+        else:
+            low, high = data.min().double(), data.max().double()
+            offset, scale = (high + low) / 2, (high - low) / 2
+        if not scale.any():
+            raise InputError("all values of the data are the same: there is nothing to learn")
+        return cls(offset, scale)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The least and greatest value of images."""
+        return float(self.offset - self.scale), float(self.offset + self.scale)
+
+    def standardise(self, data: Tensor) -> Tensor:
+        if self.scale.dim():
+            return ((data - self.offset) / self.scale)[:, self.scale > 0].float()
+        return (data.float() - float(self.offset)) / float(self.scale)
+
+    def restore(self, standard: Tensor) -> Tensor:
+        if not self.scale.dim():
+            return standard.clamp(-1, 1) * float(self.scale) + float(self.offset)
+        full = self.offset.new_zeros(len(standard), len(self.scale))
+        full[:, self.scale > 0] = standard.double()
+        return full * self.scale + self.offset
+
+
+def resolution_of(standard: Tensor) -> Tensor:
+    """The typical distance, along one axis, from an example to its eighth nearest neighbour."""
+    rows = standard[torch.randperm(len(standard))[:SUBSAMPLE]].flatten(1)
+    distances = torch.cdist(rows[:512], rows).kthvalue(min(NEIGHBOUR + 1, len(rows))).values
+    return (distances.median() / rows.shape[1] ** 0.5).clamp(FINEST, COARSEST)

@@ -1,0 +1,69 @@
+"""Samples beside their data: a sheet of images, a scatter of two columns, or a histogram of one."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from PIL import Image
+from torch import Tensor
+
+from dgm_core.data.dataset import Data
+from dgm_core.model import Model
+from dgm_core.pictures import tile, to_pictures
+from dgm_core.plotting import DATA_COLOUR, MODEL_COLOUR, panels, to_picture
+
+MAX_POINTS, MAX_IMAGES = 2000, 36
+
+
+def sheet(images: Tensor, low: float, high: float, columns: int | None = None) -> Image.Image:
+    """`images` [n, c, h, w] with values from `low` to `high`, in a grid."""
+    shown = images[:, :3] if images.shape[1] >= 3 else images[:, :1].expand(-1, 3, -1, -1)
+    scaled = (2 * (shown.float() - low) / (high - low) - 1).clamp(-1, 1)
+    return tile(to_pictures(scaled), columns or math.ceil(len(images) ** 0.5))
+
+
+def scatter(samples: Tensor, data: Data) -> Image.Image:
+    figure, axes = panels(1, 1, 5, 5)
+    draw_samples(axes[0, 0], samples, data)
+    return to_picture(figure)
+
+
+def preview(model: Model, data: Data) -> Image.Image:
+    if model.method.on_images:
+        return sheet(model.sample(MAX_IMAGES), *model.scaling.limits)
+    return scatter(model.sample(MAX_POINTS), data)
+
+
+def draw_samples(axes: Any, samples: Tensor, data: Data) -> None:
+    real = data.values
+    if real.dim() > 2:
+        axes.imshow(np.asarray(sheet(samples[:MAX_IMAGES], float(real.min()), float(real.max()))))
+        axes.set_axis_off()
+        return
+    real = real[torch.linspace(0, len(real) - 1, min(len(real), MAX_POINTS)).long()]
+    low, high = real.amin(0), real.amax(0)
+    margin = ((high - low) / 6).where(high > low, 1)
+    limits = torch.stack([low - margin, high + margin], 1).tolist()
+    for rows, colour in ((real, DATA_COLOUR), (samples[:MAX_POINTS], MODEL_COLOUR)):
+        if real.shape[1] == 1:
+            axes.hist(rows[:, 0].numpy(), 100, limits[0], density=True, color=colour, alpha=0.6)
+        else:
+            axes.scatter(*rows[:, :2].T.numpy(), s=3, color=colour, linewidths=0)
+            axes.set(xlim=limits[0], ylim=limits[1])
+    for label, name in zip((axes.set_xlabel, axes.set_ylabel), data.columns or (), strict=False):
+        label(name[:40], parse_math=False)
+
+
+def sample_panels(samples: Mapping[str, Tensor], data: Data) -> Figure:
+    """A titled panel for each set of samples."""
+    rows = math.ceil(len(samples) / 5)
+    figure, grid = panels(rows, math.ceil(len(samples) / rows), 2.4, 2.5)
+    for axes in grid.flat[len(samples) :]:
+        axes.set_axis_off()
+    for axes, (title, drawn) in zip(grid.flat, samples.items(), strict=False):
+        draw_samples(axes, drawn, data)
+        axes.set_title(title, parse_math=False)
+    return figure

@@ -1,0 +1,71 @@
+"""What the methods that train a generator against a critic share."""
+
+from dataclasses import dataclass
+from typing import ClassVar, TypeVar
+
+import torch
+from torch import Tensor
+
+from dgm_core import networks
+from dgm_core.methods.base import Draw, Losses, Method, Settings
+from dgm_core.networks.tables import CODES
+from dgm_core.settings import Decay, Size, Steps, Weight
+
+
+@dataclass(frozen=True)
+class AdversarialSettings(Settings):
+    steps: Steps = 2000
+    betas: tuple[Decay, Decay] = (0.0, 0.99)
+    critic_steps: Steps = 1
+    """For each step of the generator."""
+    penalty_weight: Weight = 0.0
+    instance_noise: bool = True
+    """For tables: add the same, slowly falling, noise to real and generated rows."""
+    codes: Size = CODES
+    """For tables: the values of the generator's discrete latent. 1 leaves a plain Gaussian one."""
+
+
+A = TypeVar("A", bound=AdversarialSettings)
+
+
+class Adversarial(Method[A]):
+    critic_outputs: ClassVar[int] = 1
+
+    def build(self) -> None:
+        self.generator = networks.generator(self.shape, self.settings.width, self.settings.codes)
+        self.critic = networks.critic(self.shape, self.critic_outputs, self.settings.width)
+
+    def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def generator_loss(self, real: Tensor, fake: Tensor) -> Tensor:
+        """By default, raise the critic's mean on the samples."""
+        value: Tensor = -self.critic(fake).mean()
+        return value
+
+    def after_critic_step(self) -> None:
+        """A place to constrain the critic's weights."""
+
+    def losses(self, draw: Draw, progress: float) -> Losses:
+        noisy = self.settings.instance_noise and not self.on_images
+        self.critic.blur = blur = self.annealed_scale(progress) * noisy
+
+        def blurred(batch: Tensor) -> Tensor:
+            return batch + blur * torch.randn_like(batch) if noisy else batch
+
+        for remaining in reversed(range(self.settings.critic_steps)):
+            real = blurred(draw())
+            with torch.set_grad_enabled(not remaining):  # the last batch serves the generator too
+                fake = blurred(self.sample(len(real)))
+            yield "critic", self.critic_loss(real, fake.detach())
+            self.after_critic_step()
+        yield "generator", self.generator_loss(real, fake)
+
+    def sample(self, count: int) -> Tensor:
+        samples: Tensor = self.generator(count)
+        return samples
+
+    def judge(self, real: Tensor, fake: Tensor) -> tuple[Tensor, ...]:
+        """The critic on both batches, in one pass."""
+        values: tuple[Tensor, ...] = self.critic(torch.cat([real, fake])).chunk(2)
+        return values

@@ -1,0 +1,59 @@
+"""What the autoencoders share."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+import torch
+from torch import Tensor
+
+from dgm_core.methods.base import Draw, Method, Settings
+from dgm_core.networks.mixture import GaussianMixture
+from dgm_core.settings import Size
+
+CODES_TO_FIT = 8192
+
+
+@dataclass(frozen=True)
+class AutoencoderSettings(Settings):
+    latent_size: Size = 8
+    """A table with fewer columns gets that many."""
+    latents: Literal["fitted", "prior"] = "fitted"
+    """Where samples start: a Gaussian mixture fitted to the data's codes, or N(0, I).
+
+    The codes never quite fill the prior, and the gaps decode to points between the modes
+    (Ghosh et al., 2020).
+    """
+
+
+E = TypeVar("E", bound=AutoencoderSettings)
+
+
+class Autoencoder(Method[E]):
+    @property
+    def latent_size(self) -> int:
+        size = self.settings.latent_size
+        return size if self.on_images else min(size, self.shape[0])
+
+    def build(self) -> None:
+        self.codes = GaussianMixture(self.latent_size)
+
+    def encode(self, data: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def decode(self, latents: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def training_codes(self, data: Tensor) -> Tensor:
+        """What the decoder is given in training."""
+        return self.encode(data)
+
+    def calibrate(self, draw: Draw) -> None:
+        batches = -(-CODES_TO_FIT // self.settings.batch_size)
+        self.codes.fit(torch.cat([self.training_codes(draw()) for _ in range(batches)]))
+
+    def latents(self, count: int) -> Tensor:
+        fitted = self.settings.latents == "fitted"
+        return self.codes.forward(count) if fitted else self.noise(count, self.latent_size)
+
+    def sample(self, count: int) -> Tensor:
+        return self.decode(self.latents(count))

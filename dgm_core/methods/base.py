@@ -1,0 +1,94 @@
+"""What a generative method is. Subclassing `Method` with a name enters it in METHODS."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from dgm_core.errors import InputError
+from dgm_core.networks.images import Shape
+from dgm_core.ops import Backend
+from dgm_core.settings import BatchSize, Decay, Positive, Size, Steps
+
+Draw = Callable[[], Tensor]
+"""Gives a new batch of standardised data."""
+Losses = Iterator[tuple[str, Tensor]]
+"""Pairs of a network's attribute name and its loss. Each is descended before the next is made."""
+
+METHODS: dict[str, type["Method[Any]"]] = {}
+
+
+@dataclass(frozen=True)
+class Settings:
+    steps: Steps = 4000
+    batch_size: BatchSize = 256
+    learning_rate: Positive = 2e-3
+    betas: tuple[Decay, Decay] = (0.9, 0.99)
+    width: Size = 128
+    """Of hidden layers for tables, and of the first convolution for images."""
+
+
+S = TypeVar("S", bound=Settings)
+
+
+class Method(nn.Module, Generic[S]):
+    """Networks, their losses and a sampler, all on standardised data.
+
+    Each attribute that is a network gets its own optimiser.
+    """
+
+    name: ClassVar[str]
+    for_tables: S
+    for_images: S
+    suits_images: ClassVar[bool] = True
+    resolution: Tensor
+    """The finest scale that the training data shows. Below it, a method would only memorise."""
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        super().__init_subclass__()
+        if name:
+            cls.name, METHODS[name] = name, cls
+
+    def __init__(self, shape: Shape, settings: S, backend: Backend) -> None:
+        super().__init__()
+        self.shape, self.settings, self.backend = shape, settings, backend
+        self.on_images = len(shape) > 1
+        self.register_buffer("resolution", torch.tensor(0.01))
+        self.build()
+
+    @classmethod
+    def check(cls, shape: Shape) -> None:
+        """Raise InputError for examples that the method cannot take."""
+
+    def build(self) -> None:
+        """Make the networks."""
+        raise NotImplementedError
+
+    def losses(self, draw: Draw, progress: float) -> Losses:
+        """One training step. `progress` runs from 0 to 1."""
+        raise NotImplementedError
+
+    def sample(self, count: int) -> Tensor:
+        raise NotImplementedError
+
+    def calibrate(self, draw: Draw) -> None:
+        """Measure what the sampler needs, once the weights are fixed."""
+
+    def noise(self, *shape: int) -> Tensor:
+        return torch.randn(shape, device=self.resolution.device)
+
+    def annealed_scale(self, progress: float) -> Tensor:
+        """Falls from the data's whole extent to its resolution.
+
+        Mass moves between modes only while they are blurred together, so this fixes their shares.
+        """
+        scale: Tensor = 1.5 * self.resolution ** min(1.0, progress / 0.7)
+        return scale
+
+
+def method_named(name: str) -> type[Method[Any]]:
+    if name not in METHODS:
+        raise InputError(f"there is no method {name!r}: choose from {', '.join(METHODS)}")
+    return METHODS[name]

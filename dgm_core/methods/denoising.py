@@ -1,0 +1,50 @@
+"""What NCSN and DDPM share: a denoiser D(x + σε, σ), trained at many noise levels.
+
+Its error is denoising score matching's (Vincent, 2011), since the score of the noisy data is
+(D − x)/σ² and the noise is ε = (x − D)/σ.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from dgm_core.methods.base import Draw, Losses, Method, Settings
+from dgm_core.networks import Denoiser
+from dgm_core.settings import Size
+
+LARGEST_SIGMA = 20.0
+
+
+@dataclass(frozen=True)
+class DenoisingSettings(Settings):
+    levels: Size = 50
+    """The noise levels that the sampler passes through."""
+
+
+D = TypeVar("D", bound=DenoisingSettings)
+
+
+class Denoising(Method[D]):
+    def build(self) -> None:
+        self.denoiser = Denoiser(self.shape, self.settings.width, self.backend)
+
+    def sigma(self, time: Tensor) -> Tensor:
+        """Geometric, from below the data's resolution at time 0 to far above its extent at 1."""
+        smallest = math.log(0.05) if self.on_images else torch.log(self.resolution / 2)
+        return torch.exp(smallest * (1 - time) + math.log(LARGEST_SIGMA) * time)
+
+    def falling_sigmas(self) -> Tensor:
+        return self.sigma(torch.linspace(1, 0, self.settings.levels, device=self.resolution.device))
+
+    def losses(self, draw: Draw, progress: float) -> Losses:
+        data = draw()
+        sigma = self.sigma(torch.rand(len(data), *[1] * len(self.shape), device=data.device))
+        error = self.denoiser(data + sigma * torch.randn_like(data), sigma) - data
+        yield "denoiser", (self.weight(sigma) * error.square()).mean()
+
+    def weight(self, sigma: Tensor) -> Tensor:
+        """1/σ² makes it the error in ε. The 1 keeps the coarse levels, which set modes' shares."""
+        return 1 + sigma**-2

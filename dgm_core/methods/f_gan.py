@@ -1,0 +1,37 @@
+"""f-GAN (Nowozin et al., 2016).
+
+    D_f(p ‖ q)  =  sup over T of  E_p T(x) − E_q f*(T(x)),  attained at T = f′(p/q)
+
+As in that paper, the generator raises E_q T, which has the same fixed point but a stronger
+gradient.
+"""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from dgm_core.distances.f_divergences import DIVERGENCES, DivergenceName
+from dgm_core.methods.adversarial import Adversarial, AdversarialSettings
+from dgm_core.ops import gradient_penalty
+
+
+@dataclass(frozen=True)
+class FGanSettings(AdversarialSettings):
+    divergence: DivergenceName = "kl"
+
+
+class FGan(Adversarial[FGanSettings], name="f-gan"):
+    for_tables = FGanSettings(penalty_weight=0.1)
+    for_images = FGanSettings(
+        steps=2500, batch_size=64, learning_rate=1e-3, width=24, penalty_weight=0.5
+    )
+
+    def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:
+        bound = DIVERGENCES[self.settings.divergence].lower_bound(*self.judge(real, fake))
+        # Where p and q hardly overlap, several of the divergences are infinite, and T would be too.
+        slope = gradient_penalty(self.critic, real, fake, target=0.0, backend=self.backend)
+        scale = 1.0 if self.on_images else self.critic.blur**2
+        return self.settings.penalty_weight * scale * slope - bound
+
+    def generator_loss(self, real: Tensor, fake: Tensor) -> Tensor:
+        return -DIVERGENCES[self.settings.divergence].activation(self.critic(fake)).mean()

@@ -1,0 +1,23 @@
+"""GAN (Goodfellow et al., 2014).
+
+    max over D of  E log D(x) + E log(1 − D(G(z)))  =  2 JS(p ‖ q) − log 4
+
+The generator raises log D(G(z)), whose gradient does not vanish when the critic is sure.
+"""
+
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from dgm_core.methods.adversarial import Adversarial, AdversarialSettings
+
+
+class Gan(Adversarial[AdversarialSettings], name="gan"):
+    for_tables = AdversarialSettings()
+    for_images = AdversarialSettings(steps=3000, batch_size=64, learning_rate=1e-3, width=24)
+
+    def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:
+        on_real, on_fake = self.judge(real, fake)
+        return softplus(-on_real).mean() + softplus(on_fake).mean()
+
+    def generator_loss(self, real: Tensor, fake: Tensor) -> Tensor:
+        return softplus(-self.critic(fake)).mean()

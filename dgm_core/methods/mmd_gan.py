@@ -1,0 +1,61 @@
+"""MMD GAN (Li et al., 2017): the kernel is learned.
+
+    min over G, max over E of  MMD²(E(x), E(G(z))) − λ · reconstruction error
+
+A decoder must be able to undo E, which keeps the kernel k(E(x), E(x′)) characteristic. A gradient
+penalty bounds E's slope, as in Bińkowski et al. (2018), where the first paper clips weights.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from dgm_core import networks
+from dgm_core.methods.adversarial import Adversarial, AdversarialSettings
+from dgm_core.ops import gradient_penalty, mmd2
+from dgm_core.settings import Weight
+
+BANDWIDTHS = (0.5, 1.0, 2.0, 4.0, 8.0)
+
+
+@dataclass(frozen=True)
+class MmdGanSettings(AdversarialSettings):
+    reconstruction_weight: Weight = 1.0
+
+
+class MmdGan(Adversarial[MmdGanSettings], name="mmd-gan"):
+    critic_outputs = 16
+    for_tables = MmdGanSettings(penalty_weight=0.1)
+    for_images = MmdGanSettings(
+        steps=2000, batch_size=64, learning_rate=1e-3, width=24, penalty_weight=5.0
+    )
+
+    def build(self) -> None:
+        super().build()
+        decoder = networks.decoder(self.critic_outputs, self.shape, self.settings.width // 2)
+        self.critic.add_module("decoder", decoder)  # so that one optimiser trains both
+
+    def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:
+        codes = self.judge(real, fake)
+        decoder: nn.Module = self.critic.get_submodule("decoder")
+        error = F.mse_loss(decoder(codes[0]), real)
+        direction = F.normalize(self.noise(len(real), self.critic_outputs))
+
+        def along_direction(points: Tensor) -> Tensor:
+            return torch.linalg.vecdot(self.critic(points), direction)  # type: ignore[no-any-return]
+
+        slope = gradient_penalty(along_direction, real, fake, target=0.0, backend=self.backend)
+        scale = 1.0 if self.on_images else self.critic.blur**2
+        penalties = self.settings.reconstruction_weight * error
+        penalties = penalties + self.settings.penalty_weight * scale * slope
+        return penalties - self.discrepancy(*codes)
+
+    def generator_loss(self, real: Tensor, fake: Tensor) -> Tensor:
+        with torch.no_grad():
+            target = self.critic(real)
+        return self.discrepancy(target, self.critic(fake))
+
+    def discrepancy(self, real_codes: Tensor, fake_codes: Tensor) -> Tensor:
+        return mmd2(real_codes, fake_codes, BANDWIDTHS, "rational_quadratic", backend=self.backend)

@@ -1,0 +1,43 @@
+"""Noise conditional score network (Song and Ermon, 2019).
+
+    min of  E σ² ‖S(x + σε, σ) + ε/σ‖²
+
+Annealed Langevin dynamics samples at each σ in turn, from large, where the modes merge and their
+weights can be seen, to small.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+from torch import Tensor
+
+from dgm_core.methods.denoising import Denoising, DenoisingSettings
+from dgm_core.methods.langevin import langevin
+from dgm_core.settings import Positive, Size
+
+
+@dataclass(frozen=True)
+class NcsnSettings(DenoisingSettings):
+    steps_per_level: Size = 10
+    step_size: Positive = 0.5
+    """η, in units of σ²."""
+
+
+class Ncsn(Denoising[NcsnSettings], name="ncsn"):
+    for_tables = NcsnSettings(steps=4000, batch_size=512, learning_rate=4e-3, width=96)
+    for_images = NcsnSettings(steps=2500, batch_size=32, width=32, steps_per_level=2, step_size=0.6)
+
+    def score(self, points: Tensor, sigma: Tensor) -> Tensor:
+        scores: Tensor = (self.denoiser(points, sigma) - points) / sigma**2
+        return scores
+
+    def sample(self, count: int) -> Tensor:
+        sigmas, settings = self.falling_sigmas(), self.settings
+        points = sigmas[0] * self.noise(count, *self.shape)
+        for sigma in sigmas:
+            score = partial(self.score, sigma=sigma)
+            points = langevin(
+                score, points, settings.step_size * sigma**2, settings.steps_per_level
+            )
+        denoised: Tensor = self.denoiser(points, sigmas[-1])
+        return denoised

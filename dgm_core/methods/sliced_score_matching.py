@@ -1,0 +1,24 @@
+"""Sliced score matching (Song et al., 2020). With a random direction v of identity covariance,
+
+    E_p E_v [ vᵀ ∇S(x) v + ‖S(x)‖²/2 ]
+
+equals the exact objective, and takes one backward pass in any dimension.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from dgm_core.methods.score_matching import ScoreMatching
+
+
+def sliced_objective(score: Callable[[Tensor], Tensor], points: Tensor) -> Tensor:
+    points, directions = points.detach().requires_grad_(), torch.randn_like(points).sign()
+    scores = score(points)
+    (curvature,) = torch.autograd.grad((scores * directions).sum(), points, create_graph=True)
+    return (curvature * directions + scores.square() / 2).sum(1).mean()
+
+
+class SlicedScoreMatching(ScoreMatching, name="sliced-score-matching"):
+    objective = staticmethod(sliced_objective)

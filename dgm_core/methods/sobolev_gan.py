@@ -1,0 +1,35 @@
+"""Sobolev GAN (Mroueh et al., 2017).
+
+    max over f of  E_p f − E_q f,  subject to  Ω = E_μ ‖∇f‖² = 1,  with μ = (p + q)/2
+
+An augmented Lagrangian holds the constraint: the critic raises the gap + λ(1 − Ω) − ρ(Ω − 1)²/2.
+"""
+
+import torch
+from torch import Tensor
+
+from dgm_core.methods.adversarial import Adversarial, AdversarialSettings
+from dgm_core.ops import gradient_penalty
+from dgm_core.training import distributed
+
+MULTIPLIER_RATE = 0.01
+
+
+class SobolevGan(Adversarial[AdversarialSettings], name="sobolev-gan"):
+    for_tables = AdversarialSettings(penalty_weight=0.03)
+    for_images = AdversarialSettings(
+        steps=2500, batch_size=64, learning_rate=1e-3, width=24, penalty_weight=2.0
+    )
+    multiplier: Tensor
+
+    def build(self) -> None:
+        super().build()
+        self.register_buffer("multiplier", torch.zeros(()))
+
+    def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:
+        on_real, on_fake = self.judge(real, fake)
+        from_p = (torch.arange(len(real), device=real.device) % 2).float()
+        excess = gradient_penalty(self.critic, real, fake, from_p, 0.0, backend=self.backend) - 1
+        rho = self.settings.penalty_weight
+        self.multiplier = self.multiplier + MULTIPLIER_RATE * rho * distributed.mean(excess)
+        return on_fake.mean() - on_real.mean() + self.multiplier * excess + rho / 2 * excess**2

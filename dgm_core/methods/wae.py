@@ -1,0 +1,72 @@
+"""Wasserstein autoencoder (Tolstikhin et al., 2018).
+
+    min of  E ‖x − G(E(x))‖² + λ · D(law of E(x), N(0, I))
+
+Only the codes' overall law must match the prior, so codes need not overlap, as a VAE's do.
+D is an MMD under an inverse multiquadric kernel, or a critic's estimate of Jensen-Shannon.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from dgm_core import networks
+from dgm_core.methods.autoencoder import Autoencoder, AutoencoderSettings
+from dgm_core.methods.base import Draw, Losses
+from dgm_core.networks.tables import mlp
+from dgm_core.ops import mmd2
+from dgm_core.settings import Weight
+
+CODE_BLUR = 0.5
+"""Noise on what the critic sees. Without it, critic and encoder chase each other."""
+
+
+@dataclass(frozen=True)
+class WaeSettings(AutoencoderSettings):
+    penalty: Literal["mmd", "adversarial"] = "mmd"
+    penalty_weight: Weight = 1.0
+
+
+class Wae(Autoencoder[WaeSettings], name="wae"):
+    for_tables = WaeSettings(
+        steps=3000, learning_rate=3e-3, betas=(0.5, 0.99), width=64, penalty_weight=0.03
+    )
+    for_images = WaeSettings(steps=2000, batch_size=128, width=24, penalty_weight=0.5)
+
+    def build(self) -> None:
+        super().build()
+        width, size = self.settings.width, self.latent_size
+        encoder, decoder = (
+            networks.encoder(self.shape, size, width),
+            networks.decoder(size, self.shape, width),
+        )
+        self.networks = nn.ModuleDict({"encoder": encoder, "decoder": decoder})
+        if self.settings.penalty == "adversarial":
+            self.critic = mlp(size, 1, 64, smooth=False)
+
+    def losses(self, draw: Draw, progress: float) -> Losses:
+        data = draw()
+        codes = self.encode(data)
+        prior = torch.randn_like(codes)
+        if self.settings.penalty == "mmd":
+            bandwidths = [factor * self.latent_size**0.5 for factor in (0.05, 0.2, 1.0)]
+            mismatch = mmd2(codes, prior, bandwidths, "inverse_multiquadric", backend=self.backend)
+        else:
+            blurred = codes + CODE_BLUR * torch.randn_like(codes)
+            prior, seen = (1 + CODE_BLUR**2) ** 0.5 * prior, blurred.detach()
+            on_prior, on_codes = self.critic(torch.cat([prior, seen])).chunk(2)
+            yield "critic", F.softplus(-on_prior).mean() + F.softplus(on_codes).mean()
+            mismatch = 0.3 * F.softplus(-self.critic(blurred)).mean()
+        error = F.mse_loss(self.decode(codes), data)
+        yield "networks", error + self.settings.penalty_weight * mismatch
+
+    def encode(self, data: Tensor) -> Tensor:
+        codes: Tensor = self.networks["encoder"](data)
+        return codes
+
+    def decode(self, latents: Tensor) -> Tensor:
+        data: Tensor = self.networks["decoder"](latents)
+        return data

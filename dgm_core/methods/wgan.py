@@ -1,0 +1,35 @@
+"""Wasserstein GAN (Arjovsky et al., 2017).
+
+    W₁(p, q)  =  sup over 1-Lipschitz f of  E_p f − E_q f
+
+Clipping the critic's weights bounds its Lipschitz constant, which scales the distance and no more.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dgm_core.methods.adversarial import Adversarial, AdversarialSettings
+from dgm_core.settings import Positive
+
+
+@dataclass(frozen=True)
+class WganSettings(AdversarialSettings):
+    clip: Positive = 0.05
+
+
+class Wgan(Adversarial[WganSettings], name="wgan"):
+    for_tables = WganSettings(critic_steps=2)
+    for_images = WganSettings(
+        steps=2500, batch_size=64, learning_rate=7e-4, width=24, critic_steps=2, clip=0.02
+    )
+
+    def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:
+        on_real, on_fake = self.judge(real, fake)
+        return on_fake.mean() - on_real.mean()
+
+    @torch.no_grad()
+    def after_critic_step(self) -> None:
+        for weight in self.critic.parameters():
+            weight.clamp_(-self.settings.clip, self.settings.clip)

@@ -1,0 +1,25 @@
+"""Wasserstein GAN with a gradient penalty (Gulrajani et al., 2017).
+
+    max over f of  E_p f − E_q f − λ E (‖∇f(x̂)‖ − 1)²,  with x̂ between a real and a generated point
+
+On tables only slopes above 1 are penalised: in few dimensions, a slope held at 1 cannot turn round.
+"""
+
+from torch import Tensor
+
+from dgm_core.methods.adversarial import Adversarial, AdversarialSettings
+from dgm_core.ops import gradient_penalty
+
+
+class WganGp(Adversarial[AdversarialSettings], name="wgan-gp"):
+    for_tables = AdversarialSettings(penalty_weight=0.3)
+    for_images = AdversarialSettings(
+        steps=2500, batch_size=64, learning_rate=1e-3, width=24, penalty_weight=10.0
+    )
+
+    def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:
+        on_real, on_fake = self.judge(real, fake)
+        penalty = gradient_penalty(
+            self.critic, real, fake, one_sided=not self.on_images, backend=self.backend
+        )
+        return on_fake.mean() - on_real.mean() + self.settings.penalty_weight * penalty

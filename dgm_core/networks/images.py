@@ -1,0 +1,124 @@
+"""Networks for images [n, c, h, w] in [-1, 1], of any size."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from dgm_core.ops import Backend, conv3x3
+
+Shape = tuple[int, ...]
+SMALLEST_SIDE = 8
+
+
+def _levels(shape: Shape) -> tuple[int, int, int]:
+    """How many halvings bring the image to 8 px or less, and its height and width there."""
+    count = max(1, (-(-max(shape[1:]) // SMALLEST_SIDE) - 1).bit_length())
+    return count, -(-shape[1] >> count), -(-shape[2] >> count)
+
+
+def _padded(images: Tensor, multiple: int) -> Tensor:
+    below, right = (-side % multiple for side in images.shape[2:])
+    padded = F.pad(images, (0, right, 0, below)) if below or right else images
+    return padded.contiguous(memory_format=torch.channels_last)
+
+
+class Encoder(nn.Module):
+    """Strided convolutions, as DCGAN's discriminator, without its batch norm."""
+
+    def __init__(self, shape: Shape, outputs: int, width: int) -> None:
+        super().__init__()
+        self.levels, rows, columns = _levels(shape)
+        channels = [shape[0], *(width << min(level, 2) for level in range(self.levels))]
+        self.body = nn.Sequential()
+        for level in range(self.levels):
+            self.body += nn.Sequential(
+                nn.Conv2d(channels[level], channels[level + 1], 4, 2, 1), nn.LeakyReLU(0.2)
+            )
+        hidden = nn.Linear(channels[-1] * rows * columns, 4 * width)
+        self.head = nn.Sequential(hidden, nn.LeakyReLU(0.2), nn.Linear(4 * width, outputs))
+
+    def forward(self, images: Tensor) -> Tensor:
+        features = self.body(_padded(images, 1 << self.levels))
+        values: Tensor = self.head(features.permute(0, 2, 3, 1).flatten(1))
+        return values
+
+
+class Decoder(nn.Module):
+    def __init__(self, inputs: int, shape: Shape, width: int) -> None:
+        super().__init__()
+        levels, rows, columns = _levels(shape)
+        channels = [*(width << min(level, 2) for level in reversed(range(levels))), shape[0]]
+        self.shape, self.grid = shape, (rows, columns, channels[0])
+        hidden = nn.Linear(4 * width, rows * columns * channels[0])
+        self.stem = nn.Sequential(nn.Linear(inputs, 4 * width), nn.SiLU(), hidden)
+        self.body = nn.Sequential()
+        for level in range(levels):
+            doubling = nn.ConvTranspose2d(channels[level], channels[level + 1], 4, 2, 1)
+            self.body += nn.Sequential(nn.GroupNorm(1, channels[level]), nn.ReLU(), doubling)
+
+    def forward(self, latents: Tensor) -> Tensor:
+        images: Tensor = self.body(self.stem(latents).unflatten(1, self.grid).permute(0, 3, 1, 2))
+        return images[:, :, : self.shape[1], : self.shape[2]].tanh()
+
+
+class Generator(Decoder):
+    latent_size = 32
+
+    def __init__(self, shape: Shape, width: int) -> None:
+        super().__init__(self.latent_size, shape, width)
+
+    def forward(self, count: int) -> Tensor:  # type: ignore[override]
+        return super().forward(
+            torch.randn(count, self.latent_size, device=next(self.parameters()).device)
+        )
+
+
+class _Conv(nn.Module):
+    def __init__(self, inputs: int, outputs: int, backend: Backend, gain: float = 1.0) -> None:
+        super().__init__()
+        self.backend = backend
+        self.weight = nn.Parameter(gain * torch.randn(outputs, inputs, 3, 3) / (9 * inputs) ** 0.5)
+
+    def forward(self, features: Tensor, upsample: bool = False) -> Tensor:
+        return conv3x3(features, self.weight, upsample=upsample, backend=self.backend)
+
+
+class _Residual(nn.Module):
+    def __init__(self, channels: int, conditions: int, backend: Backend) -> None:
+        super().__init__()
+        self.first, self.second = (_Conv(channels, channels, backend, gain) for gain in (1, 0.1))
+        self.shift = nn.Linear(conditions, channels)
+
+    def forward(self, features: Tensor, conditions: Tensor) -> Tensor:
+        hidden = self.first(F.silu(features)) + self.shift(conditions)[..., None, None]
+        change: Tensor = self.second(F.silu(hidden))
+        return features + change
+
+
+class UNet(nn.Module):
+    """From an image and a vector to an image. It works on 2×2 patches, and halves twice more."""
+
+    def __init__(self, channels: int, conditions: int, width: int, backend: Backend) -> None:
+        super().__init__()
+        widths = (width, 2 * width, 2 * width)
+        self.embed = nn.Sequential(nn.Linear(conditions, 2 * width), nn.SiLU())
+        self.enter = _Conv(4 * channels, width, backend)
+        self.leave = _Conv(width, 4 * channels, backend, gain=0.01)
+        self.down = nn.ModuleList(_Residual(w, 2 * width, backend) for w in widths)
+        self.up = nn.ModuleList(_Residual(w, 2 * width, backend) for w in widths[:-1])
+        self.halve = nn.ModuleList(_Conv(widths[i], widths[i + 1], backend) for i in (0, 1))
+        self.double_ = nn.ModuleList(_Conv(widths[i + 1], widths[i], backend) for i in (0, 1))
+
+    def forward(self, images: Tensor, conditions: Tensor) -> Tensor:
+        conditions = self.embed(conditions)
+        features, skips = self.enter(F.pixel_unshuffle(_padded(images, 2), 2)), []
+        for level, halve in enumerate(self.halve):
+            skips.append(self.down[level](features, conditions))
+            features = halve(F.avg_pool2d(skips[-1], 2, ceil_mode=True))
+        features = self.down[-1](features, conditions)
+        for level, skip in reversed(list(enumerate(skips))):
+            doubled = self.double_[level](features, upsample=True)
+            features = self.up[level](
+                skip + doubled[..., : skip.shape[2], : skip.shape[3]], conditions
+            )
+        return F.pixel_shuffle(self.leave(features), 2)[..., : images.shape[2], : images.shape[3]]

@@ -1,0 +1,50 @@
+"""Writing samples as a table, an array or a picture."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from dgm_core.data.dataset import Data
+from dgm_core.data.tables import write_csv
+from dgm_core.errors import InputError
+from dgm_core.files import replace_atomically, require_new
+from dgm_core.model import Model
+from dgm_core.pictures import SUFFIXES, save_new_picture
+
+MAX_SHEET_IMAGES = 2500
+
+
+def check_new_samples(path: Path, shape: tuple[int, ...]) -> None:
+    """Before slow work: that `path` is free, and of a kind that can hold `shape`."""
+    suffix, on_images = path.suffix.lower(), len(shape) > 2
+    allowed = (*(() if on_images else (".csv",)), ".npy", *SUFFIXES)
+    if suffix not in allowed:
+        raise InputError(f"{path} must end in {', '.join(allowed)}")
+    if on_images and suffix in SUFFIXES and shape[0] > MAX_SHEET_IMAGES:
+        raise InputError(f"a picture holds up to {MAX_SHEET_IMAGES:,} images: write a .npy file")
+    require_new(path)
+
+
+def save_samples(model: Model, samples: Tensor, path: Path) -> None:
+    if samples.dim() > 2 and path.suffix.lower() in SUFFIXES:
+        from dgm_core.figures import sheet
+
+        save_new_picture([sheet(samples, *model.scaling.limits)], path)
+    else:
+        save_values(samples, model.columns, path)
+
+
+def save_values(values: Tensor, columns: Sequence[str] | None, path: Path) -> None:
+    if path.suffix.lower() == ".csv":
+        write_csv(path, values.numpy(), columns)
+    elif path.suffix.lower() == ".npy":
+        with replace_atomically(path) as stream:
+            np.save(stream, values.numpy())
+    else:
+        from dgm_core.figures import scatter
+
+        save_new_picture(
+            [scatter(values, Data(values, (columns and tuple(columns)) or None))], path
+        )

@@ -1,0 +1,48 @@
+"""The talk's criteria for a sampler, against reference samples."""
+
+import time
+
+import torch
+from torch import Tensor
+
+from dgm_core.transport.diagnostics import autocorrelations, effective_sample_size
+from dgm_core.transport.maps import TransportMap
+
+PAIRED_SAMPLES = 1000
+
+Report = dict[str, float | str]
+
+
+def moment_errors(samples: Tensor, reference: Tensor, suffix: str = "") -> Report:
+    """Root mean squares over coordinates. The mean's is in reference standard deviations."""
+    deviation = reference.std(0)
+    errors = {
+        "mean error": (samples.mean(0) - reference.mean(0)) / deviation,
+        "deviation error": samples.std(0) / deviation - 1,
+        "variance error": samples.var(0) / deviation**2 - 1,
+    }
+    return {name + suffix: float(error.square().mean().sqrt()) for name, error in errors.items()}
+
+
+def timed_samples(transport: TransportMap, count: int, seed: int) -> tuple[Tensor, Report]:
+    """Samples, and how independent they are. The effective size is the coordinates' median."""
+    start = time.perf_counter()
+    samples = transport.sample(count, seed)
+    seconds, size = (
+        time.perf_counter() - start,
+        float(effective_sample_size(samples[None]).median()),
+    )
+    return samples, {
+        "samples": count,
+        "correlation of successive samples": float(autocorrelations(samples[None])[1].mean()),
+        "effective sample size": size,
+        "effective samples a second": size / seconds,
+    }
+
+
+def diversity(samples: Tensor, reference: Tensor) -> float:
+    """The mean distance between two samples, over that between two of the reference."""
+    ours, theirs = (
+        torch.pdist(x[:: -(-len(x) // PAIRED_SAMPLES)]).mean() for x in (samples, reference)
+    )
+    return float(ours / theirs)
