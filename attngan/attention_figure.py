@@ -17,12 +17,9 @@ def attention_figure(sample: Sample) -> Image.Image:
     rows = []
     for stage, weights in sample.attention.items():
         image = sample.stages.get(stage, sample.image).resize(size, Image.Resampling.BICUBIC)
-        dimmed = image.point(lambda value: int(value * DIMMED))
         cells, titles = [image], [f"{stage} px: {' '.join(sample.caption.words)}"]
-        for index in _most_attended(weights):
-            heat = (255 * weights[index] / weights[index].max().clamp(min=1e-12)).byte().numpy()
-            mask = Image.fromarray(heat).resize(size, Image.Resampling.BILINEAR)
-            cells.append(Image.composite(image, dimmed, mask))
+        for index in most_attended(weights):
+            cells.append(lit_by(image, weights[index]))
             titles.append(f"{index}: {sample.caption.words[index]}")
         rows.append(image_grid(cells, titles))
     figure = Image.new("RGB", (rows[0].width, sum(row.height for row in rows)))
@@ -33,7 +30,14 @@ def attention_figure(sample: Sample) -> Image.Image:
     return figure
 
 
-def _most_attended(weights: Tensor) -> list[int]:
+def lit_by(image: Image.Image, weights: Tensor) -> Image.Image:
+    """`image`, dimmed except where one word's `weights` [h, w] are high."""
+    heat = (255 * weights / weights.max().clamp(min=1e-12)).byte().numpy()
+    mask = Image.fromarray(heat).resize(image.size, Image.Resampling.BILINEAR)
+    return Image.composite(image, image.point(lambda value: int(value * DIMMED)), mask)
+
+
+def most_attended(weights: Tensor) -> list[int]:
     """Words by the attention they get above an even share."""
     excess = (weights - 1 / len(weights)).clamp(min=0).sum((1, 2))
     return excess.argsort(descending=True, stable=True)[:TOP_WORDS].tolist()

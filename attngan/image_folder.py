@@ -13,6 +13,17 @@ DIGITS = 6
 SLUG_LENGTH = 48
 
 
+def provenance(sample: Sample, model_name: str) -> PngInfo:
+    record = PngInfo()
+    for key, value in {
+        "caption": sample.caption.text,
+        "seed": sample.seed,
+        "model": model_name,
+    }.items():
+        record.add_text(key, str(value).encode(errors="replace").decode())
+    return record
+
+
 class ImageFolder:
     def __init__(self, folder: Path, model_name: str, stages: bool = False) -> None:
         self.folder, self.model_name, self.stages = folder, model_name, stages
@@ -40,10 +51,7 @@ class ImageFolder:
                 continue
 
     def _write(self, path: Path, picture: Image.Image, sample: Sample) -> Path:
-        record = PngInfo()
-        fields = {"caption": sample.caption.text, "seed": sample.seed, "model": self.model_name}
-        for key, value in fields.items():
-            record.add_text(key, str(value).encode(errors="replace").decode())
+        record = provenance(sample, self.model_name)
         path.touch(exist_ok=False)
         try:
             picture.save(path, "PNG", pnginfo=record, compress_level=1)

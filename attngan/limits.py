@@ -6,6 +6,9 @@ MAX_IMAGES = 100_000
 MAX_FIGURE_IMAGES = 2500
 """In one grid, strip or map."""
 
+MAX_SERVED_IMAGES, MAX_SERVED_CHARACTERS = 16, 500
+"""In one request to `attngan serve`."""
+
 MAX_SEED = 2**63 - 1
 MAX_CAPTION_CHARACTERS = 5000
 MAX_CAPTION_FILE_BYTES = 50_000_000

@@ -1,6 +1,5 @@
 """Writing samples as a table, an array or a picture."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +35,7 @@ def save_samples(model: Model, samples: Tensor, path: Path) -> None:
         save_values(samples, model.columns, path)
 
 
-def save_values(values: Tensor, columns: Sequence[str] | None, path: Path) -> None:
+def save_values(values: Tensor, columns: tuple[str, ...] | None, path: Path) -> None:
     if path.suffix.lower() == ".csv":
         write_csv(path, values.numpy(), columns)
     elif path.suffix.lower() == ".npy":
@@ -45,6 +44,4 @@ def save_values(values: Tensor, columns: Sequence[str] | None, path: Path) -> No
     else:
         from dgm_core.figures import scatter
 
-        save_new_picture(
-            [scatter(values, Data(values, (columns and tuple(columns)) or None))], path
-        )
+        save_new_picture([scatter(values, Data(values, columns))], path)

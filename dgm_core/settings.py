@@ -86,7 +86,7 @@ def _merged(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _flattened(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in nested.items():
         is_group = isinstance(value, dict)
         flat |= _flattened(value, f"{prefix}{name}.") if is_group else {prefix + name: value}

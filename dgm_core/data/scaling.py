@@ -1,5 +1,6 @@
 """Between the user's units and the standardised ones that methods work in."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -54,4 +55,4 @@ def resolution_of(standard: Tensor) -> Tensor:
     """The typical distance, along one axis, from an example to its eighth nearest neighbour."""
     rows = standard[torch.randperm(len(standard))[:SUBSAMPLE]].flatten(1)
     distances = torch.cdist(rows[:512], rows).kthvalue(min(NEIGHBOUR + 1, len(rows))).values
-    return (distances.median() / rows.shape[1] ** 0.5).clamp(FINEST, COARSEST)
+    return (distances.median() / math.sqrt(rows.shape[1])).clamp(FINEST, COARSEST)

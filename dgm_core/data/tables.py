@@ -17,6 +17,7 @@ DELIMITERS = ("\t", ";", "|", ",")
 """By precedence: between any of the first three, a comma may belong to a number."""
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+MISSING_MARKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 Names = tuple[str, ...] | None
@@ -39,11 +40,13 @@ def read_csv(path: Path) -> tuple[NDArray[np.float64], Names]:
     above = [row for line, row in rows.items() if line < start]  # a title, then the header
     header = above[-1] if above else []
     rows = {line: row for line, row in rows.items() if line >= start}
-    width = max(len(header), *map(len, rows.values()))
+    width = len(header) or len(rows[start])
+    for line, row in rows.items():
+        if any(row[width:]):
+            raise InputError(f"{path}, row {line} has {len(row)} cells, and the first has {width}")
     used = sorted({i for row in (header, *rows.values()) for i, cell in enumerate(row) if cell})
     if header and not header[0] and _counts_rows([row[0] for row in rows.values()]):
         used = used[1:]  # the index that pandas and R write
-    header = header + [""] * width
     names = tuple(header[i] or f"column {i + 1}" for i in used) if above else None
     comma = _has_decimal_commas(rows, path)
     values = np.empty((len(rows), len(used)))
@@ -59,7 +62,8 @@ def read_csv(path: Path) -> tuple[NDArray[np.float64], Names]:
 
 
 def _is_data(row: list[str]) -> bool:
-    return any(NUMBER.fullmatch(cell.replace(",", ".")) for cell in row)
+    numeric = [bool(NUMBER.fullmatch(cell.replace(",", "."))) for cell in row if cell]
+    return any(numeric) or all(cell.lower() in MISSING_MARKS for cell in row)
 
 
 def _counts_rows(cells: list[str]) -> bool:

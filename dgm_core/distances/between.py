@@ -104,7 +104,8 @@ def distances_between(
     names = list(DISTANCES) if "all" in names else names
     if unknown := [name for name in names if name not in DISTANCES]:
         raise InputError(f"there is no distance {unknown[0]!r}: choose from {', '.join(DISTANCES)}")
-    pair, found = _Pair(x, y, p, seed, backend), {}
+    pair = _Pair(x, y, p, seed, backend)
+    found: dict[str, float] = {}
     with torch.no_grad():
         for name in track(names, "distances", len(names)):
             value = DISTANCES[name](pair)

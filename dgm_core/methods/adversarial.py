@@ -30,6 +30,8 @@ A = TypeVar("A", bound=AdversarialSettings)
 
 class Adversarial(Method[A]):
     critic_outputs: ClassVar[int] = 1
+    slope_weight: Tensor | float
+    """For a penalty on the critic's squared slope. It falls as the critic needs finer detail."""
 
     def build(self) -> None:
         self.generator = networks.generator(self.shape, self.settings.width, self.settings.codes)
@@ -48,7 +50,9 @@ class Adversarial(Method[A]):
 
     def losses(self, draw: Draw, progress: float) -> Losses:
         noisy = self.settings.instance_noise and not self.on_images
-        self.critic.blur = blur = self.annealed_scale(progress) * noisy
+        scale = self.annealed_scale(progress)
+        self.critic.blur = blur = scale * noisy
+        self.slope_weight = self.settings.penalty_weight * (1.0 if self.on_images else scale**2)
 
         def blurred(batch: Tensor) -> Tensor:
             return batch + blur * torch.randn_like(batch) if noisy else batch

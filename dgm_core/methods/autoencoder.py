@@ -1,21 +1,22 @@
 """What the autoencoders share."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import ClassVar, Literal, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from dgm_core import networks
 from dgm_core.methods.base import Draw, Method, Settings
 from dgm_core.networks.mixture import GaussianMixture
 from dgm_core.settings import Size
 
-CODES_TO_FIT = 8192
+CODES_TO_FIT = 6000
 
 
 @dataclass(frozen=True)
 class AutoencoderSettings(Settings):
-    latent_size: Size = 8
+    latent_size: Size = 32
     """A table with fewer columns gets that many."""
     latents: Literal["fitted", "prior"] = "fitted"
     """Where samples start: a Gaussian mixture fitted to the data's codes, or N(0, I).
@@ -29,19 +30,28 @@ E = TypeVar("E", bound=AutoencoderSettings)
 
 
 class Autoencoder(Method[E]):
+    outputs_per_latent: ClassVar[int] = 1
+    """Of the encoder."""
+
     @property
     def latent_size(self) -> int:
         size = self.settings.latent_size
         return size if self.on_images else min(size, self.shape[0])
 
     def build(self) -> None:
-        self.codes = GaussianMixture(self.latent_size)
+        size, width = self.latent_size, self.settings.width
+        encoder = networks.encoder(self.shape, self.outputs_per_latent * size, width)
+        decoder = networks.decoder(size, self.shape, width)
+        self.networks = nn.ModuleDict({"encoder": encoder, "decoder": decoder})
+        self.codes = GaussianMixture(size)
 
     def encode(self, data: Tensor) -> Tensor:
-        raise NotImplementedError
+        codes: Tensor = self.networks["encoder"](data)[:, : self.latent_size]
+        return codes
 
     def decode(self, latents: Tensor) -> Tensor:
-        raise NotImplementedError
+        data: Tensor = self.networks["decoder"](latents)
+        return data
 
     def training_codes(self, data: Tensor) -> Tensor:
         """What the decoder is given in training."""

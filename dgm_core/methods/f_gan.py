@@ -30,8 +30,7 @@ class FGan(Adversarial[FGanSettings], name="f-gan"):
         bound = DIVERGENCES[self.settings.divergence].lower_bound(*self.judge(real, fake))
         # Where p and q hardly overlap, several of the divergences are infinite, and T would be too.
         slope = gradient_penalty(self.critic, real, fake, target=0.0, backend=self.backend)
-        scale = 1.0 if self.on_images else self.critic.blur**2
-        return self.settings.penalty_weight * scale * slope - bound
+        return self.slope_weight * slope - bound
 
     def generator_loss(self, real: Tensor, fake: Tensor) -> Tensor:
         return -DIVERGENCES[self.settings.divergence].activation(self.critic(fake)).mean()

@@ -47,9 +47,8 @@ class MmdGan(Adversarial[MmdGanSettings], name="mmd-gan"):
             return torch.linalg.vecdot(self.critic(points), direction)  # type: ignore[no-any-return]
 
         slope = gradient_penalty(along_direction, real, fake, target=0.0, backend=self.backend)
-        scale = 1.0 if self.on_images else self.critic.blur**2
         penalties = self.settings.reconstruction_weight * error
-        penalties = penalties + self.settings.penalty_weight * scale * slope
+        penalties = penalties + self.slope_weight * slope
         return penalties - self.discrepancy(*codes)
 
     def generator_loss(self, real: Tensor, fake: Tensor) -> Tensor:

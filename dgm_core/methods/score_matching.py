@@ -67,4 +67,4 @@ class ScoreMatching(Method[Settings], name="score-matching"):
 
     def sample(self, count: int) -> Tensor:
         start = self.noise(count, math.prod(self.shape))
-        return langevin(self.score, start, self.step_size, LANGEVIN_STEPS).unflatten(1, self.shape)
+        return langevin(self.score, start, self.step_size, LANGEVIN_STEPS).view(count, *self.shape)

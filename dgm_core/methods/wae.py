@@ -10,10 +10,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 import torch
-from torch import Tensor, nn
 from torch.nn import functional as F
 
-from dgm_core import networks
 from dgm_core.methods.autoencoder import Autoencoder, AutoencoderSettings
 from dgm_core.methods.base import Draw, Losses
 from dgm_core.networks.tables import mlp
@@ -34,18 +32,14 @@ class Wae(Autoencoder[WaeSettings], name="wae"):
     for_tables = WaeSettings(
         steps=3000, learning_rate=3e-3, betas=(0.5, 0.99), width=64, penalty_weight=0.03
     )
-    for_images = WaeSettings(steps=2000, batch_size=128, width=24, penalty_weight=0.5)
+    for_images = WaeSettings(
+        steps=2000, batch_size=128, latent_size=8, width=24, penalty_weight=0.5
+    )
 
     def build(self) -> None:
         super().build()
-        width, size = self.settings.width, self.latent_size
-        encoder, decoder = (
-            networks.encoder(self.shape, size, width),
-            networks.decoder(size, self.shape, width),
-        )
-        self.networks = nn.ModuleDict({"encoder": encoder, "decoder": decoder})
         if self.settings.penalty == "adversarial":
-            self.critic = mlp(size, 1, 64, smooth=False)
+            self.critic = mlp(self.latent_size, 1, 64, smooth=False)
 
     def losses(self, draw: Draw, progress: float) -> Losses:
         data = draw()
@@ -62,11 +56,3 @@ class Wae(Autoencoder[WaeSettings], name="wae"):
             mismatch = 0.3 * F.softplus(-self.critic(blurred)).mean()
         error = F.mse_loss(self.decode(codes), data)
         yield "networks", error + self.settings.penalty_weight * mismatch
-
-    def encode(self, data: Tensor) -> Tensor:
-        codes: Tensor = self.networks["encoder"](data)
-        return codes
-
-    def decode(self, latents: Tensor) -> Tensor:
-        data: Tensor = self.networks["decoder"](latents)
-        return data

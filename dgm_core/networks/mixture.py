@@ -34,7 +34,7 @@ class GaussianMixture(nn.Module):
         seed = int(torch.randint(2**31, ()))
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             fits = (
-                mixture.GaussianMixture(n, reg_covar=1e-8, random_state=seed, tol=3e-4).fit(rows)
+                mixture.GaussianMixture(n, reg_covar=1e-8, random_state=seed, tol=1e-3).fit(rows)
                 for n in (*counts, most)
             )
             best = min(fits, key=lambda fitted: fitted.bic(rows))

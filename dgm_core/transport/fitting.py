@@ -164,10 +164,10 @@ def _starting_map(
         network.fit(torch.linalg.solve(root, (points - mean).T).T)
         target = target.within(mean, root)
     elif isinstance(network, Flow):
-        target = laplace_frame(target, within_prior)
+        prior, target = target.frame, laplace_frame(target, within_prior)
         if is_standard_normal(target):
             return target, TransportMap("gaussian", nn.Identity(), target.frame)
-        network.aim_at(target)
+        network.aim_at(target, prior if within_prior else None)
     return target, TransportMap(kind, network, target.frame, field_shape, own)
 
 

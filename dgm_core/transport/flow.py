@@ -9,26 +9,42 @@ from torch import Tensor, nn
 from dgm_core.networks.images import UNet
 from dgm_core.networks.tables import mlp
 from dgm_core.ops import Backend
-from dgm_core.transport.density import Target
+from dgm_core.transport.density import Frame, Target
 
-DIRECTIONS, STEERED = 64, 24
-GRADIENT_SAMPLES, COUPLINGS, WIDTH = 2048, 4, 64
+DIRECTIONS, STEERED = 128, 12
+GRADIENT_SAMPLES, UNITS, WIDTH = 4096, 768, 64
 
 
-class Coupling(nn.Module):
-    """Scales and shifts every other coordinate, by a function of the rest."""
+class Autoregressive(nn.Module):
+    """Scales and shifts each coordinate by a function of the later, or of the earlier, ones.
 
-    moved: Tensor
+    The hidden units are products, since a first departure from a Gaussian is quadratic.
+    """
 
-    def __init__(self, size: int, parity: int) -> None:
+    sees: Tensor
+    moves: Tensor
+
+    def __init__(self, size: int, units: int, from_later: bool) -> None:
         super().__init__()
-        self.register_buffer("moved", ((torch.arange(size) + parity) % 2).float(), persistent=False)
-        self.network = _starting_at_zero(mlp(size, 2 * size, WIDTH, depth=2))
+        # The first coordinates depart most, so most units divide the inputs from outputs there.
+        cuts, axes = torch.logspace(0, 0.9, units, size).long(), torch.arange(size)[:, None]
+        sees = ((axes >= cuts) == from_later).float()
+        self.register_buffer("sees", sees.repeat(1, 2), persistent=False)
+        self.register_buffer("moves", (1 - sees.T).repeat(1, 2), persistent=False)
+        falling = (1 + (axes - cuts).abs() / 8).rsqrt().repeat(1, 2) * self.sees
+        self.first = nn.Parameter(
+            torch.randn_like(falling) * falling / falling.norm(dim=0).clamp(min=1)
+        )
+        self.gain = 7 / units**0.5  # so that Adam moves the outputs at one pace, however many units
+        self.bias = nn.Parameter(torch.zeros(2 * units))
+        self.second = nn.Parameter(torch.zeros(units, 2 * size))
 
     def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        shift, log_scale = self.network(points * (1 - self.moved)).chunk(2, 1)
-        log_scale = 2 * (log_scale / 2).tanh() * self.moved
-        return points * log_scale.exp() + shift * self.moved, log_scale.sum(1)
+        value, gate = torch.addmm(self.bias, points, self.first * self.sees).chunk(2, 1)
+        hidden = value * 2 * (gate / 4).tanh()
+        shift, log_scale = (hidden @ (self.second * self.moves) * self.gain).chunk(2, 1)
+        log_scale = (log_scale / 2).tanh()
+        return points * log_scale.exp() + shift, log_scale.sum(1)
 
 
 class FieldSteering(nn.Module):
@@ -47,7 +63,7 @@ class FieldSteering(nn.Module):
         self.register_buffer("to_field", torch.zeros(dim, dim))
         self.register_buffer("mean_field", torch.zeros(dim))
         self.register_buffer("from_field", torch.zeros(dim, count))
-        self.unet = UNet(1, 1, 16, backend)
+        self.unet = UNet(1, 1, 8, backend)
         self.head = _starting_at_zero(mlp(2 * count, 2 * count, 2 * WIDTH, depth=2))
 
     def forward(self, rest: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
@@ -66,7 +82,9 @@ class Flow(nn.Module):
         size = min(dim, DIRECTIONS)
         self.steered = min(STEERED, size // 2)
         self.register_buffer("basis", torch.eye(dim, size))
-        self.couplings = nn.ModuleList(Coupling(size, layer) for layer in range(COUPLINGS))
+        self.bends = nn.ModuleList(
+            [Autoregressive(size, UNITS // 8, False), Autoregressive(size, UNITS, True)]
+        )
         self.mixing, self.offset = (
             nn.Parameter(torch.zeros(size, size)),
             nn.Parameter(torch.zeros(size)),
@@ -75,17 +93,21 @@ class Flow(nn.Module):
         self.steering = FieldSteering(field_shape, self.steered, backend) if field_shape else None
 
     @torch.no_grad()
-    def aim_at(self, target: Target) -> None:
-        """Take the directions in which the target's score departs most from N(0, I)'s."""
+    def aim_at(self, target: Target, prior: Frame | None) -> None:
+        """Take the directions in which the target's score departs most from N(0, I)'s.
+
+        Those that the data narrows most, against the `prior`, come first and so depend on the rest.
+        """
         points = torch.randn(GRADIENT_SAMPLES, target.dim, device=target.device)
         departures = target.score(points)[1] + points
         sizes = departures.norm(dim=1, keepdim=True)
         departures = departures / sizes.clamp(min=sizes.median())  # or a few outliers would decide
-        self.basis = (
-            torch.linalg.eigh(departures.T @ departures)[1]
-            .flip(1)[:, : self.basis.shape[1]]
-            .contiguous()
-        )
+        importance = departures.T @ departures
+        importance = importance / torch.linalg.matrix_norm(importance)
+        if prior is not None:
+            narrowing = torch.linalg.solve(target.frame.root, prior.root).float()
+            importance = importance + 0.3 * narrowing @ narrowing.T
+        self.basis.copy_(torch.linalg.eigh(importance)[1].flip(1)[:, : self.basis.shape[1]])
         if self.steering is not None:
             root, mean = target.frame.root.float(), target.frame.mean.float()
             scale = root.square().sum(1).mean().sqrt()
@@ -104,10 +126,10 @@ class Flow(nn.Module):
             noise - inside @ self.basis.T,
             self.mixing.trace() + self.log_scale.sum(),
         )
-        for coupling in self.couplings:
-            inside, change = coupling(inside)
+        for bend in self.bends:
+            inside, change = bend(inside)
             log_jacobian = log_jacobian + change
-        inside = inside @ (self.mixing.triu(1) + self.mixing.diag().exp().diag()) + self.offset
+        inside = inside @ (self.mixing.tril(-1) + self.mixing.diag().exp().diag()) + self.offset
         points = (outside + inside @ self.basis.T) * self.log_scale.exp() + self.shift
         if self.steering is None:
             return points, log_jacobian

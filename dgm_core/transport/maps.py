@@ -14,6 +14,7 @@ from dgm_core.model_file import ModelFormat
 from dgm_core.networks.mixture import GaussianMixture
 from dgm_core.ops import Backend
 from dgm_core.randomness import seeded
+from dgm_core.training import MODEL_FILE
 from dgm_core.transport.density import Frame
 from dgm_core.transport.flow import Flow
 from dgm_core.transport.svgd import Coded, ResidualMlp, ResidualUNet
@@ -77,7 +78,7 @@ class TransportMap:
         backend: Backend = "auto",
     ) -> "TransportMap":
         """A file holds no code, so a map with your own `generator` needs a like one to fill."""
-        target = resolve_device(device)
+        target, file = resolve_device(device), Path(path)
 
         def build(description: dict[str, Any], tensors: dict[str, Tensor]) -> TransportMap:
             kind, own = description["method"], description["own_generator"]
@@ -93,4 +94,4 @@ class TransportMap:
             nn.ModuleDict({"generator": network}).load_state_dict(tensors)
             return cls(kind, network.eval().to(target), frame.to(target), shape, own)
 
-        return FORMAT.read(Path(path), build)
+        return FORMAT.read(file / MODEL_FILE if file.is_dir() else file, build)

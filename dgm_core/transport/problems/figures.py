@@ -43,7 +43,11 @@ def fields_figure(problem: Elliptic, samplers: Mapping[str, Tensor]) -> Figure:
         axes: Any, field: Tensor, title: str, colours: str, limits: tuple[float, float]
     ) -> None:
         image = axes.imshow(
-            field.view(side, side), colours, origin="lower", extent=(0, 1, 0, 1), clim=limits
+            field.view(side, side).numpy(),
+            colours,
+            origin="lower",
+            extent=(0, 1, 0, 1),
+            clim=limits,
         )
         axes.set_title(title, fontsize=10)
         figure.colorbar(image, location="bottom", shrink=0.8, pad=0.02)

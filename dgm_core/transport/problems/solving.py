@@ -145,7 +145,9 @@ def _reference(problem: Elliptic, options: Options, size: float) -> Chains:
     """Kept in the run's folder, since it takes longer than the map."""
     path = options.out / "mcmc.safetensors"
     if path.exists():
-        chains = CHAINS.read(path, lambda described, tensors: Chains(**tensors, **described["run"]))
+        chains = CHAINS.read(
+            path, lambda described, tensors: Chains(tensors["draws"], **described["run"])
+        )
         if chains.effective_size >= size:
             return chains
     chains = pcn(problem.log_likelihood, problem.prior, effective_size=size, seed=options.seed)

@@ -1,0 +1,30 @@
+import os
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from attngan.cli import options
+from dgm_core.errors import InputError
+
+
+def serve(
+    model: options.ModelFile = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 7860,
+    device: options.Device = "auto",
+    backend: options.Backend = "auto",
+) -> None:
+    """Open a playground, and an HTTP API, to this machine only.
+
+    Example: attngan serve --port 8000
+    """
+    if not find_spec("gradio"):
+        raise InputError('serve needs an extra: in the checkout, run pip install ".[serve]"')
+    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # Gradio reads it on import
+    from attngan.text_to_image import TextToImage
+    from attngan.web import server
+
+    with server.listen(port) as listener:
+        application = server.build_application(TextToImage.load(model, device, backend))
+        print(f"http://{server.LOOPBACK}:{listener.getsockname()[1]}", flush=True)
+        server.serve(application, listener)

@@ -1,0 +1,1 @@
+"""The playground of `attngan serve`: a page, and an HTTP API."""

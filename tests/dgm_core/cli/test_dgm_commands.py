@@ -1,0 +1,84 @@
+import json
+import shlex
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from dgm_core.cli import main
+from tests.support import TORCHRUN, python
+
+
+@pytest.fixture
+def dgm(tmp_path, monkeypatch, capsys):
+    """Runs a command in this process. Returns standard output, or with `fails` its complaint."""
+    monkeypatch.chdir(tmp_path)
+    rows = np.random.default_rng(0).normal([100, -5], [10, 0.1], (300, 2))
+    np.savetxt("table.csv", rows, delimiter=",", header="height,mass", comments="")
+
+    def run(command, fails=False):
+        monkeypatch.setattr(sys, "argv", ["dgm", *shlex.split(command)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        assert bool(stop.value.code) == fails, stop.value.code
+        return stop.value.code if fails else capsys.readouterr().out
+
+    return run
+
+
+def test_train_sample_encode_and_measure(dgm):
+    dgm("train vae --data table.csv --out run --steps 100 --set width=16 --seed 0")
+    dgm("sample run -n 400 --out samples.csv --seed 0")
+    assert Path("samples.csv").read_text().startswith("height,mass\n")
+    means = np.loadtxt("samples.csv", delimiter=",", skiprows=1).mean(0)
+    assert means == pytest.approx([100, -5], rel=0.03)
+    dgm("encode run --data table.csv --out codes.npy")
+    dgm("manifold run --out manifold.png")
+    assert np.load("codes.npy").shape == (300, 2) and Image.open("manifold.png").width > 100
+    found = json.loads(dgm("distance table.csv samples.csv --json"))
+    assert list(found) == ["mmd2", "mmd-p-value", "wasserstein", "sliced-wasserstein"]
+    assert found["sliced-wasserstein"] < found["wasserstein"] < 5
+    assert "already exists" in dgm("sample run --out samples.csv", fails=True)
+    assert "one call makes" in dgm("sample run -n 99999999999 --out more.npy", fails=True)
+    assert "setting.width" in dgm("train vae --data table.csv --out run --steps 100", fails=True)
+
+
+def test_compare_scores_training_data_best(dgm):
+    data, *others = json.loads(dgm("compare gmmn gan --steps 5 --seed 0 --json"))
+    assert data["modes"] == "8/8" and [row["method"] for row in others] == ["gmmn", "gan"]
+    assert all(row["sliced_w2"] > data["sliced_w2"] and row["in_a_mode"] < 0.5 for row in others)
+    assert Image.open("comparison/comparison.png").width > 600
+
+
+def test_posterior_and_study_write_figures_and_clean_json(dgm):
+    report = json.loads(dgm("posterior linear --dim 30 --out run --json"))
+    assert report["mean error"] < 0.05 and report["effective sample size"] > 3000
+    assert json.loads(dgm("study disjoint-supports --json"))["kl, greatest"] == "inf"
+    assert Path("run/posterior.png").exists() and Path("disjoint-supports.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("train wgan_gp --data moons --out run", "choose from vae"),
+        ("train gan --data moon --out run", "built-in set"),
+        ("train gan --data moons --out run --set widht=3", "did you mean width"),
+        ("train gan --data moons --out run --set seed=3", "no setting seed"),
+        ("train gan --data moons --out run --device cuda:99", "not available"),
+        ("sample table.csv --out a.csv", "not a model file"),
+        ("distance table.csv moons", "are not"),
+        ("posterior banana --noise 1", "elliptic"),
+    ],
+)
+def test_bad_input_gets_one_line(dgm, command, message):
+    complaint = dgm(command, fails=True)
+    assert message in complaint and "\n" not in complaint and not Path("run").exists()
+
+
+def test_methods_train_under_torchrun(tmp_path):
+    options = ["--data", "8-gaussians", "--out", tmp_path, "--steps", 5, "--device", "cpu"]
+    run = python(*TORCHRUN, "-m", "dgm_core", "train", "sobolev-gan", *options)
+    assert run.returncode == 0, run.stderr
+    assert json.loads((tmp_path / "losses.jsonl").read_text().splitlines()[-1])["step"] == 5

@@ -1,0 +1,107 @@
+import gzip
+import struct
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+from PIL import Image
+
+from dgm_core.data.dataset import load_data
+from dgm_core.data.tables import read_csv, write_csv
+from dgm_core.data.toy import TOY_SETS
+from dgm_core.errors import InputError
+
+CLEAN = "größe,mass\n1.5,-2\n3,4e2\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode(),
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace(",", ";").replace(".", ",").encode("cp1252"),
+        ("Measurements\n\n" + CLEAN.replace("\n", ",\n\n")).encode(),
+        '"größe", "mass"\n"1.5", −2\n 3 ,400'.encode(),
+        ",größe,mass\n0,1.5,-2\n1,3,400\n".encode(),
+    ],
+)
+def test_tables_as_people_save_them(tmp_path, content):
+    (tmp_path / "a.csv").write_bytes(content)
+    data = load_data(tmp_path / "a.csv")
+    assert (data.values.tolist(), data.columns) == ([[1.5, -2], [3, 400]], ("größe", "mass"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,b\n1,2\n3,\n", "row 3, column 'b': the value is missing"),
+        ("a,b\n1,2\n\nten,4\n", "row 4, column 'a': 'ten' is not a number"),
+        ("a,b\nNA,NA\n1,2\n3,4\n", "row 2, column 'a'"),
+        ("1,2\n3,nan\n", "row 2, column 2"),
+        ("a,b\n1,2\n3,1e999\n", "column 'b'"),
+        ("a,b\n1,2\n3,4,5\n", "row 3 has 3 cells"),
+        ("a;b\n1,234;2\n3;4\n", "thousands or decimals"),
+        ("a,b\n", "no row of numbers"),
+    ],
+)
+def test_a_bad_cell_is_named(tmp_path, text, message):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        load_data(tmp_path / "a.csv")
+
+
+@given(
+    arrays(
+        np.float64,
+        array_shapes(min_dims=2, max_dims=2),
+        elements=st.floats(allow_nan=False, allow_infinity=False),
+    )
+)
+def test_written_tables_read_back_exactly(tmp_path_factory, values):
+    path, names = (
+        tmp_path_factory.mktemp("csv") / "a.csv",
+        tuple(f"a, {n}" for n in range(values.shape[1])),
+    )
+    write_csv(path, values, names)
+    found, found_names = read_csv(path)
+    assert np.array_equal(found, values) and found_names == names
+
+
+def test_a_column_name_is_never_a_formula(tmp_path):
+    write_csv(tmp_path / "a.csv", np.zeros((1, 1)), ["=1+1"])
+    assert (tmp_path / "a.csv").read_text().startswith("'=")
+
+
+def test_arrays_are_checked(tmp_path):
+    np.save(tmp_path / "a.npy", np.array([[1, 2], [3, np.nan]]))
+    with pytest.raises(InputError, match="row 2, column 2"):
+        load_data(tmp_path / "a.npy")
+    np.save(tmp_path / "a.npy", np.array([{}, {}]))
+    with pytest.raises(InputError, match="of numbers"):
+        load_data(tmp_path / "a.npy")
+    with pytest.raises(InputError, match=r"must be \[n, c, h, w\]"):
+        load_data(torch.zeros(5, 32, 32, 3))
+
+
+def test_mnist_files_and_image_folders(tmp_path):
+    (tmp_path / "raw").mkdir()
+    content = struct.pack(">4I", 0x803, 2, 2, 3) + bytes(range(12))
+    (tmp_path / "raw/t10k-images-idx3-ubyte.gz").write_bytes(gzip.compress(content))
+    assert torch.equal(load_data(tmp_path).values, torch.arange(12.0).view(2, 1, 2, 3))
+    (folder := tmp_path / "raw/photos").mkdir()
+    for name, mode in (("a.png", "L"), ("b.BMP", "RGB")):
+        Image.new(mode, (30, 20), "grey").save(folder / name)
+    assert torch.equal(load_data(folder, 8).values, torch.full((2, 1, 8, 8), 128.0))
+    (folder / "c.jpg").write_text("not a picture")
+    with pytest.raises(InputError, match=r"c\.jpg"):
+        load_data(folder)
+
+
+@pytest.mark.parametrize("name", TOY_SETS)
+def test_built_in_sets_are_always_the_same(name):
+    assert load_data(name).values.shape == (10_000, 2)
+    assert load_data(name).digest() == load_data(name).digest()

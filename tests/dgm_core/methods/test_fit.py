@@ -1,0 +1,93 @@
+import pytest
+import torch
+
+import dgm_core
+from dgm_core.data.toy import Mixture
+from dgm_core.errors import InputError
+from tests.support import DEVICES
+
+MIXTURE = Mixture(torch.tensor([[5000.0, -40.0], [5300.0, 160.0]]), 20.0, (3, 1))
+VARIANTS = [(name, {}) for name in dgm_core.METHODS] + [
+    ("f-gan", {"divergence": "jensen-shannon"}),
+    ("wae", {"penalty": "adversarial"}),
+]
+
+
+@pytest.fixture(scope="module")
+def table():
+    torch.manual_seed(0)
+    return MIXTURE.sample(1500)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("method", "settings"), VARIANTS, ids=str)
+def test_a_short_run_finds_both_modes(table, method, settings, device):
+    """`python -m benchmarks.mixtures` holds the defaults to harder cases."""
+    quick = {
+        "steps": 400,
+        "width": 48,
+        "batch_size": 128,
+        "learning_rate": 6e-3,
+    }
+    samples = dgm_core.fit(method, table, 0, device=device, **quick, **settings).sample(1000, 0)
+    shares = MIXTURE.shares_in(samples)
+    assert shares.sum() > 0.7 and shares.min() > 0.1
+    assert "score-matching" in method or shares[0] / shares.sum() == pytest.approx(0.75, abs=0.1)
+    assert torch.cdist(samples.double(), table.double()).amin(1).median() > 0.5
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("method", [name for name in dgm_core.METHODS if name != "score-matching"])
+def test_images_of_odd_size_train_save_and_load(method, device, tmp_path):
+    images = torch.randint(10, 200, (20, 3, 9, 13), dtype=torch.uint8)
+    few = {"levels": 3} if method in ("ncsn", "ddpm") else {}
+    model = dgm_core.fit(method, images, 0, steps=2, width=4, batch_size=4, device=device, **few)
+    model.save(tmp_path / "model.safetensors")
+    samples = dgm_core.load(tmp_path, device).sample(3, seed=1)
+    assert samples.shape == (3, 3, 9, 13) and 10 <= samples.min() <= samples.max() <= 199
+    assert torch.allclose(samples, model.sample(3, seed=1), atol=1e-2)
+
+
+def test_exact_score_matching_names_the_sliced_form_before_making_a_folder(tmp_path):
+    with pytest.raises(InputError, match="use sliced-score-matching"):
+        dgm_core.fit("score-matching", torch.rand(9, 1, 28, 28), out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_seed_fixes_the_result_and_leaves_the_callers_random_state(table):
+    before = torch.get_rng_state()
+    first, second, other = (
+        dgm_core.fit("gan", table, seed, steps=5).sample(9, 2) for seed in (1, 1, 2)
+    )
+    assert torch.equal(first, second) and not torch.equal(first, other)
+    assert torch.equal(before, torch.get_rng_state())
+
+
+def test_huge_offsets_and_constant_columns_come_back_exactly():
+    data = torch.randn(500, 3, dtype=torch.float64) * torch.tensor([1e-3, 0, 1]) + 1e9
+    samples = dgm_core.fit("gmmn", data, 0, steps=200, batch_size=128).sample(2000, 0)
+    assert samples.dtype == torch.float64 and (samples[:, 1] == 1e9).all()
+    assert torch.allclose(samples.std(0), data.std(0), rtol=0.2)
+
+
+def test_an_interrupted_run_resumes_to_the_same_model(table, tmp_path, monkeypatch):
+    def run(name):
+        return dgm_core.fit(
+            "sobolev-gan", table, 0, steps=6, out=tmp_path / name, checkpoint_every=4
+        )
+
+    unbroken, step = run("unbroken"), dgm_core.fitting.MethodTask.step
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(
+            dgm_core.fitting.MethodTask, "step", lambda t, p: 1 / (p.step - 5) and step(t, p)
+        )
+        run("broken")
+    assert torch.equal(run("broken").sample(9, 0), unbroken.sample(9, 0))
+
+
+def test_only_autoencoders_encode(table):
+    model = dgm_core.fit("vae", table, 0, steps=200)
+    assert model.encode(table).shape == (1500, 2) and model.manifold(5).shape == (25, 2)
+    assert (model.reconstruct(table) - table).norm(dim=1).median() < 40
+    with pytest.raises(InputError, match="not an autoencoder"):
+        dgm_core.fit("gan", table, 0, steps=1).encode(table)
