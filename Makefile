@@ -4,14 +4,14 @@ BIN := $(VENV)/bin
 CAPTION ?= this small bird has a red head, black wings and a white belly
 KERNEL_SOURCES := $(wildcard csrc/*/*)
 
-.PHONY: demo test lint bench install
+.PHONY: demo test lint bench install gpu-check
 
 demo: $(VENV)/.kernels
 	$(BIN)/attngan generate "$$CAPTION" -n 4 --out images
 export CAPTION
 
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
@@ -20,7 +20,11 @@ lint: install
 
 bench: install
 	$(BIN)/dgm bench
-	$(BIN)/python -m benchmarks.generation
+	$(BIN)/attngan bench
+
+# It installs nothing: PYTHON must already have the package's dependencies, pytest and hypothesis.
+gpu-check:
+	$(PYTHON) -m benchmarks.gpu_check $(OPTIONS)
 
 install: $(VENV)/.kernels
 

@@ -29,7 +29,8 @@ from dgm_core.training import (
 from dgm_core.training.distributed import joined
 from dgm_core.training.schedules import warm_then_decay
 
-AVERAGE_HALF_LIFE = 100
+IMAGE_HALF_LIFE, TABLE_HALF_LIFE = 100, 5
+"""Of the weight average, in steps. Averaging centres that wander within a mode narrows it."""
 
 
 def fit(
@@ -75,7 +76,9 @@ class MethodTask:
         self.model, self.data, self.standard, self.folder = model, data, standard, folder
         self.method, self.name, self.device = model.method, model.method.name, model.device
         settings = self.method.settings
-        self.average = WeightAverage(self.method, AVERAGE_HALF_LIFE)
+        self.average = WeightAverage(
+            self.method, IMAGE_HALF_LIFE if self.method.on_images else TABLE_HALF_LIFE
+        )
         self.learners = {
             role: Learner(network.parameters(), settings.learning_rate, settings.betas)
             for role, network in self.method.named_children()

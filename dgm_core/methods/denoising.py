@@ -33,7 +33,7 @@ class Denoising(Method[D]):
 
     def sigma(self, time: Tensor) -> Tensor:
         """Geometric, from below the data's resolution at time 0 to far above its extent at 1."""
-        smallest = math.log(0.05) if self.on_images else torch.log(self.resolution / 2)
+        smallest = math.log(0.08) if self.on_images else torch.log(self.resolution / 2)
         return torch.exp(smallest * (1 - time) + math.log(LARGEST_SIGMA) * time)
 
     def falling_sigmas(self) -> Tensor:
@@ -41,7 +41,8 @@ class Denoising(Method[D]):
 
     def losses(self, draw: Draw, progress: float) -> Losses:
         data = draw()
-        sigma = self.sigma(torch.rand(len(data), *[1] * len(self.shape), device=data.device))
+        times = torch.rand(2, len(data), *[1] * len(self.shape), device=data.device)
+        sigma = self.sigma(times.mean(0) if self.on_images else times[0])  # shapes form midway
         error = self.denoiser(data + sigma * torch.randn_like(data), sigma) - data
         yield "denoiser", (self.weight(sigma) * error.square()).mean()
 

@@ -22,7 +22,7 @@ class WganSettings(AdversarialSettings):
 class Wgan(Adversarial[WganSettings], name="wgan"):
     for_tables = WganSettings(critic_steps=2)
     for_images = WganSettings(
-        steps=2500, batch_size=64, learning_rate=7e-4, width=24, critic_steps=2, clip=0.02
+        steps=2500, batch_size=64, learning_rate=7e-4, width=16, critic_steps=2, clip=0.02
     )
 
     def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:

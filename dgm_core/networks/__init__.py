@@ -46,7 +46,7 @@ class Denoiser(nn.Module):
         super().__init__()
         conditions = 2 * self.LEVEL_WAVES
         self.body: nn.Module = (
-            images.UNet(shape[0], conditions, width, backend)
+            images.UNet(shape[0], conditions, width, backend, overview=True)
             if len(shape) > 1
             else tables.Conditioned(shape[0], conditions, width)
         )

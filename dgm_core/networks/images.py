@@ -7,7 +7,9 @@ from torch.nn import functional as F
 from dgm_core.ops import Backend, conv3x3
 
 Shape = tuple[int, ...]
-SMALLEST_SIDE = 8
+SMALLEST_SIDE, GLOBAL_GRID = 8, 4
+DENSE = 12
+"""Dense layers are this many times as wide as the first convolution. They cost little time."""
 
 
 def _levels(shape: Shape) -> tuple[int, int, int]:
@@ -34,8 +36,10 @@ class Encoder(nn.Module):
             self.body += nn.Sequential(
                 nn.Conv2d(channels[level], channels[level + 1], 4, 2, 1), nn.LeakyReLU(0.2)
             )
-        hidden = nn.Linear(channels[-1] * rows * columns, 4 * width)
-        self.head = nn.Sequential(hidden, nn.LeakyReLU(0.2), nn.Linear(4 * width, outputs))
+        hidden = nn.Linear(channels[-1] * rows * columns, DENSE * width)
+        for layer in (*self.body[::2], hidden):  # torch's default would shrink the signal each time
+            nn.init.kaiming_normal_(layer.get_parameter("weight"), 0.2)
+        self.head = nn.Sequential(hidden, nn.LeakyReLU(0.2), nn.Linear(DENSE * width, outputs))
 
     def forward(self, images: Tensor) -> Tensor:
         features = self.body(_padded(images, 1 << self.levels))
@@ -49,8 +53,8 @@ class Decoder(nn.Module):
         levels, rows, columns = _levels(shape)
         channels = [*(width << min(level, 2) for level in reversed(range(levels))), shape[0]]
         self.shape, self.grid = shape, (rows, columns, channels[0])
-        hidden = nn.Linear(4 * width, rows * columns * channels[0])
-        self.stem = nn.Sequential(nn.Linear(inputs, 4 * width), nn.SiLU(), hidden)
+        hidden = nn.Linear(DENSE * width, rows * columns * channels[0])
+        self.stem = nn.Sequential(nn.Linear(inputs, DENSE * width), nn.SiLU(), hidden)
         self.body = nn.Sequential()
         for level in range(levels):
             doubling = nn.ConvTranspose2d(channels[level], channels[level + 1], 4, 2, 1)
@@ -62,7 +66,7 @@ class Decoder(nn.Module):
 
 
 class Generator(Decoder):
-    latent_size = 32
+    latent_size = 16
 
     def __init__(self, shape: Shape, width: int) -> None:
         super().__init__(self.latent_size, shape, width)
@@ -98,7 +102,10 @@ class _Residual(nn.Module):
 class UNet(nn.Module):
     """From an image and a vector to an image. It works on 2×2 patches, and halves twice more."""
 
-    def __init__(self, channels: int, conditions: int, width: int, backend: Backend) -> None:
+    def __init__(
+        self, channels: int, conditions: int, width: int, backend: Backend, overview: bool = False
+    ) -> None:
+        """`overview` adds dense layers at the bottom, which learn whole shapes quickly."""
         super().__init__()
         widths = (width, 2 * width, 2 * width)
         self.embed = nn.Sequential(nn.Linear(conditions, 2 * width), nn.SiLU())
@@ -106,6 +113,17 @@ class UNet(nn.Module):
         self.leave = _Conv(width, 4 * channels, backend, gain=0.01)
         self.down = nn.ModuleList(_Residual(w, 2 * width, backend) for w in widths)
         self.up = nn.ModuleList(_Residual(w, 2 * width, backend) for w in widths[:-1])
+        whole = widths[-1] * GLOBAL_GRID**2
+        self.overview = (
+            nn.Sequential(
+                nn.LayerNorm(whole),
+                nn.Linear(whole, 8 * width),
+                nn.SiLU(),
+                nn.Linear(8 * width, whole),
+            )
+            if overview
+            else None
+        )
         self.halve = nn.ModuleList(_Conv(widths[i], widths[i + 1], backend) for i in (0, 1))
         self.double_ = nn.ModuleList(_Conv(widths[i + 1], widths[i], backend) for i in (0, 1))
 
@@ -116,6 +134,11 @@ class UNet(nn.Module):
             skips.append(self.down[level](features, conditions))
             features = halve(F.avg_pool2d(skips[-1], 2, ceil_mode=True))
         features = self.down[-1](features, conditions)
+        if self.overview is not None:
+            coarse = F.adaptive_avg_pool2d(features, GLOBAL_GRID)
+            features = features + F.interpolate(
+                self.overview(coarse.flatten(1)).view_as(coarse), features.shape[2:]
+            )
         for level, skip in reversed(list(enumerate(skips))):
             doubled = self.double_[level](features, upsample=True)
             features = self.up[level](

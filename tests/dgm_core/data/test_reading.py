@@ -45,6 +45,7 @@ def test_tables_as_people_save_them(tmp_path, content):
         ("a,b\n1,2\n3,1e999\n", "column 'b'"),
         ("a,b\n1,2\n3,4,5\n", "row 3 has 3 cells"),
         ("a;b\n1,234;2\n3;4\n", "thousands or decimals"),
+        ("a,b\ncm,kg\n1,2\n3,4\n", "row 2, column 'a': 'cm'"),
         ("a,b\n", "no row of numbers"),
     ],
 )
@@ -69,6 +70,15 @@ def test_written_tables_read_back_exactly(tmp_path_factory, values):
     write_csv(path, values, names)
     found, found_names = read_csv(path)
     assert np.array_equal(found, values) and found_names == names
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['0,1\n"1,712.5",-2\n', "a;b\n1.712,5;-2\n", "a\tb\n1\xa0712,5\t-2\n", "１７１２．５,-2\n"],
+)
+def test_numbers_as_people_write_them(tmp_path, text):
+    (tmp_path / "a.csv").write_text(text, encoding="utf-8")
+    assert read_csv(tmp_path / "a.csv")[0].tolist() == [[1712.5, -2]]
 
 
 def test_a_column_name_is_never_a_formula(tmp_path):

@@ -1,0 +1,106 @@
+"""Every operator against float64: plainly, on a side stream, and replayed from a CUDA graph.
+
+It is small, so that `make gpu-check` can run it under compute-sanitizer.
+"""
+
+import pytest
+import torch
+
+from dgm_core import ops
+from tests.support import DEVICES, TOLERANCES, assert_relative, doubles, needs_gpu, needs_kernels
+
+pytestmark = needs_kernels
+
+
+def lengths(like):
+    return torch.arange(3, device=like.device) * 2 + 1
+
+
+def penalty(real, fake, weight, backend):
+    mix = torch.linspace(0, 1, len(real), device=real.device)
+    return ops.gradient_penalty(lambda x: (x * weight).square(), real, fake, mix, backend=backend)
+
+
+def sums(a, b, values, backend):
+    return ops.kernel_sums(
+        a, b, values, [2.0, 4.0], derivative=1, leave_out_self=True, backend=backend
+    )
+
+
+CASES = {  # the operator, its inputs' shapes, and which inputs have gradients
+    "word_attention": (
+        lambda x, words, backend: ops.word_attention(x, words, lengths(x), backend=backend),
+        [(3, 33, 9, 15), (3, 5, 33)],
+        slice(None),
+    ),
+    "damsm_scores": (
+        lambda x, words, backend: ops.damsm_scores(x, words, lengths(x), backend=backend),
+        [(2, 37, 19), (3, 5, 19)],
+        slice(None),
+    ),
+    "mmd2": (
+        lambda x, y, backend: ops.mmd2(x, y + 1, 3.0, backend=backend),
+        [(70, 9), (45, 9)],
+        slice(None),
+    ),
+    "kernel_sums": (sums, [(70, 9), (45, 9), (45, 3)], slice(0)),
+    "gradient_penalty": (penalty, [(5, 301), (5, 301), (301,)], slice(2, None)),
+}
+
+
+def run(name, inputs, backend):
+    operator, _, tracked = CASES[name]
+    inputs = [tensor.detach() for tensor in inputs]
+    leaves = [tensor.requires_grad_() for tensor in inputs[tracked]]
+    output = operator(*inputs, backend)
+    return [output.detach(), *(torch.autograd.grad(output.sum(), leaves) if leaves else ())]
+
+
+def draw(name, dtype, device):
+    """Quarters, which every dtype holds exactly."""
+    return [(torch.randint(-4, 5, shape) / 4).to(device, dtype) for shape in CASES[name][1]]
+
+
+def check(name, found, inputs):
+    expected = run(name, doubles(*(tensor.cpu() for tensor in inputs)), "torch")
+    assert_relative(found, expected, TOLERANCES[inputs[0].dtype])
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    torch.manual_seed(0)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("dtype", TOLERANCES, ids=str)
+@pytest.mark.parametrize("name", CASES)
+def test_matches_float64(name, dtype, device):
+    inputs = draw(name, dtype, device)
+    check(name, run(name, inputs, "fused"), inputs)
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", CASES)
+def test_on_a_cuda_side_stream(name):
+    final, side = draw(name, torch.float32, "cuda"), torch.cuda.Stream()
+    inputs = [torch.zeros_like(tensor) for tensor in final]
+    torch.cuda.synchronize()
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(10**8)  # a kernel on another stream would meanwhile read zeros
+        torch._foreach_copy_(inputs, final)
+        found = run(name, inputs, "fused")
+    side.synchronize()
+    check(name, found, final)
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", CASES)
+def test_replayed_from_a_cuda_graph(name):
+    inputs, graph = draw(name, torch.float32, "cuda"), torch.cuda.CUDAGraph()
+    run(name, inputs, "fused")
+    with torch.cuda.graph(graph):
+        found = run(name, inputs, "fused")
+    for _ in range(2):
+        torch._foreach_copy_(inputs, draw(name, torch.float32, "cuda"))
+        graph.replay()
+        check(name, found, inputs)
