@@ -10,6 +10,7 @@ import dgm_core
 from dgm_core.data.toy import MIXTURES, Mixture
 from dgm_core.distances.f_divergences import DIVERGENCES
 from dgm_core.markdown import markdown_table
+from dgm_core.memory import keep_freed_memory
 from dgm_core.progress import track
 from dgm_core.randomness import seeded
 from dgm_core.settings import read_changes
@@ -56,6 +57,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
     given = parser.parse_args()
+    keep_freed_memory()
     jobs = [(v, case) for v in given.variants or VARIANTS for case in given.case or CASES]
     changes = read_changes(None, given.set)
     rows = [measure(*job, given.seed, changes) for job in track(jobs, "fits", len(jobs))]

@@ -22,7 +22,8 @@ def test_example(language, code, tmp_path):
     (tmp_path / "captions.txt").write_text("a brown bird\n")
     commands = [["-c", code]]
     if language == "sh":
-        commands = [["-m", *shlex.split(line, comments=True)] for line in code.splitlines()]
+        commands = [shlex.split(line, comments=True) for line in code.splitlines()]
+        commands = [["-m", {"dgm": "dgm_core"}.get(name, name), *rest] for name, *rest in commands]
     for command in commands:
         run = python(*command, cwd=tmp_path, PYTHONPATH=str(ROOT))
         assert run.returncode == 0, run.stderr

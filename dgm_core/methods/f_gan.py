@@ -23,7 +23,7 @@ class FGanSettings(AdversarialSettings):
 class FGan(Adversarial[FGanSettings], name="f-gan"):
     for_tables = FGanSettings(penalty_weight=0.1)
     for_images = FGanSettings(
-        steps=2500, batch_size=32, learning_rate=1.5e-3, width=16, penalty_weight=0.5
+        steps=10_000, batch_size=32, learning_rate=1.5e-3, width=16, penalty_weight=0.5
     )
 
     def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:

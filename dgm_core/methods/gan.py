@@ -13,7 +13,7 @@ from dgm_core.methods.adversarial import Adversarial, AdversarialSettings
 
 class Gan(Adversarial[AdversarialSettings], name="gan"):
     for_tables = AdversarialSettings()
-    for_images = AdversarialSettings(steps=3000, batch_size=32, learning_rate=1.5e-3, width=16)
+    for_images = AdversarialSettings(steps=10_000, batch_size=32, learning_rate=1.5e-3, width=16)
 
     def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:
         on_real, on_fake = self.judge(real, fake)

@@ -21,7 +21,7 @@ GENERATED = 512
 
 class Gmmn(Method[Settings], name="gmmn"):
     for_tables = Settings(steps=3000, batch_size=512, learning_rate=3e-3)
-    for_images = Settings(steps=3000, batch_size=128, width=16)
+    for_images = Settings(steps=4_000, batch_size=128, width=16)
 
     def build(self) -> None:
         width = self.settings.width

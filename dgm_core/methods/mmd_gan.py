@@ -29,7 +29,7 @@ class MmdGan(Adversarial[MmdGanSettings], name="mmd-gan"):
     critic_outputs = 16
     for_tables = MmdGanSettings(penalty_weight=0.1)
     for_images = MmdGanSettings(
-        steps=2000, batch_size=32, learning_rate=1.5e-3, width=16, penalty_weight=5.0
+        steps=8_000, batch_size=32, learning_rate=1.5e-3, width=16, penalty_weight=5.0
     )
 
     def build(self) -> None:

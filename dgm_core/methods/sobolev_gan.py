@@ -18,7 +18,7 @@ MULTIPLIER_RATE = 0.01
 class SobolevGan(Adversarial[AdversarialSettings], name="sobolev-gan"):
     for_tables = AdversarialSettings(penalty_weight=0.03)
     for_images = AdversarialSettings(
-        steps=2500, batch_size=32, learning_rate=1.5e-3, width=16, penalty_weight=2.0
+        steps=10_000, batch_size=32, learning_rate=1.5e-3, width=16, penalty_weight=2.0
     )
     multiplier: Tensor
 

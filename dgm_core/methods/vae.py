@@ -30,7 +30,7 @@ def elbo(data: Tensor, posterior: Gaussian, likelihood: Gaussian) -> Tensor:
 
 class Vae(Autoencoder[AutoencoderSettings], name="vae"):
     for_tables = AutoencoderSettings(steps=4000, learning_rate=4e-3, width=64)
-    for_images = AutoencoderSettings(steps=3000, batch_size=64, width=16, latent_size=12)
+    for_images = AutoencoderSettings(steps=6_000, batch_size=64, width=16, latent_size=12)
     outputs_per_latent = 2
 
     def losses(self, draw: Draw, progress: float) -> Losses:

@@ -33,7 +33,7 @@ class Wae(Autoencoder[WaeSettings], name="wae"):
         steps=3000, learning_rate=3e-3, betas=(0.5, 0.99), width=64, penalty_weight=0.03
     )
     for_images = WaeSettings(
-        steps=2000, batch_size=128, latent_size=8, width=16, penalty_weight=0.5
+        steps=4_000, batch_size=128, latent_size=8, width=16, penalty_weight=0.5
     )
 
     def build(self) -> None:

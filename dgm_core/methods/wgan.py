@@ -22,7 +22,7 @@ class WganSettings(AdversarialSettings):
 class Wgan(Adversarial[WganSettings], name="wgan"):
     for_tables = WganSettings(critic_steps=2)
     for_images = WganSettings(
-        steps=2500, batch_size=64, learning_rate=7e-4, width=16, critic_steps=2, clip=0.02
+        steps=9_000, batch_size=32, learning_rate=1e-3, width=16, critic_steps=2, clip=0.05
     )
 
     def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from dgm_core.ops import gradient_penalty
 class WganGp(Adversarial[AdversarialSettings], name="wgan-gp"):
     for_tables = AdversarialSettings(penalty_weight=0.3)
     for_images = AdversarialSettings(
-        steps=2500, batch_size=32, learning_rate=1.5e-3, width=16, penalty_weight=10.0
+        steps=10_000, batch_size=32, learning_rate=1.5e-3, width=16, penalty_weight=10.0
     )
 
     def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:
