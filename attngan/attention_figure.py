@@ -32,7 +32,7 @@ def attention_figure(sample: Sample) -> Image.Image:
 
 def lit_by(image: Image.Image, weights: Tensor) -> Image.Image:
     """`image`, dimmed except where one word's `weights` [h, w] are high."""
-    heat = (255 * weights / weights.max().clamp(min=1e-12)).byte().numpy()
+    heat = (255 * weights / weights.quantile(0.98).clamp(min=1e-12)).clamp(max=255).byte().numpy()
     mask = Image.fromarray(heat).resize(image.size, Image.Resampling.BILINEAR)
     return Image.composite(image, image.point(lambda value: int(value * DIMMED)), mask)
 

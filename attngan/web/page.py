@@ -4,7 +4,10 @@ from html import escape
 from typing import Any
 
 import gradio as gr
+import torch
 from PIL import Image
+from torch import Tensor
+from torch.nn import functional as F
 
 from attngan.attention_figure import lit_by, most_attended
 from attngan.limits import MAX_SERVED_CHARACTERS
@@ -20,9 +23,18 @@ EXAMPLES = (
 )
 COUNT = 4
 CSS = """
-.pictures { display: flex; flex-wrap: wrap; gap: 12px; align-items: end; }
-.pictures figure { margin: 0; } .pictures img { margin: 0; max-width: 100%; }
+.pictures { display: grid; grid-template-columns: repeat(4, 1fr); gap: 12px; align-items: end; }
+.pictures figure { margin: 0; }
+.pictures img { margin: 0; max-width: 100%; }
 """
+
+
+def _mean_attention(sample: Sample) -> Tensor:
+    size = max(sample.attention) // 2
+    stages = [
+        F.interpolate(maps[None], size, mode="bilinear") for maps in sample.attention.values()
+    ]
+    return torch.cat(stages).mean(0)
 
 
 def build_page(service: Service) -> gr.Blocks:
@@ -43,7 +55,7 @@ def build_page(service: Service) -> gr.Blocks:
         except InputError as error:
             return gr.skip(), gr.skip(), str(error), gr.skip(), gr.skip(), gr.skip(), gr.skip()
         samples, first = result.samples, result.samples[0]
-        word = most_attended(first.attention[max(first.attention)])[0] if first.attention else 0
+        word = most_attended(_mean_attention(first))[0] if first.attention else 0
         return (
             row([figure(sample.image, sample, f"seed {sample.seed}") for sample in samples]),
             result.seed,
@@ -58,9 +70,7 @@ def build_page(service: Service) -> gr.Blocks:
         attending = [sample for sample in samples if sample.attention]
         return row(
             [
-                figure(
-                    lit_by(s.image, s.attention[max(s.attention)][word]), s, s.caption.words[word]
-                )
+                figure(lit_by(s.image, _mean_attention(s)[word]), s, s.caption.words[word])
                 for s in attending
             ]
         )
@@ -72,13 +82,13 @@ def build_page(service: Service) -> gr.Blocks:
                 EXAMPLES[0], label="Caption", max_lines=1, max_length=MAX_SERVED_CHARACTERS, scale=5
             )
             seed = gr.Number(0, label="Seed", precision=0, min_width=120)
-            keep = gr.Checkbox(label="Keep the seed", min_width=120)
+            keep = gr.Checkbox(label="Keep the seed", min_width=160)
             button = gr.Button("Generate", variant="primary", min_width=120)
-        with gr.Row():
+        with gr.Row(equal_height=True):
             examples = [gr.Button(text, size="sm") for text in EXAMPLES]
         images = gr.HTML(elem_id="images", padding=False)
         notes = gr.Textbox(label="What the model made of the caption", interactive=False)
-        words = gr.Radio([], label="Where a word is attended to, at the last stage")
+        words = gr.Radio([], label="Where a word is attended to, averaged over the stages")
         maps = gr.HTML(elem_id="attention", padding=False)
         with gr.Accordion("The first image's stages"):
             stages = gr.HTML(elem_id="stages", padding=False)

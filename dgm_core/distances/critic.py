@@ -1,7 +1,6 @@
-"""Distances that are a supremum over networks: train a critic on some points, score on others."""
+"""Estimating log(p/q) from samples of p and q, by a critic that learns to tell them apart."""
 
 import copy
-from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -17,12 +16,9 @@ from dgm_core.training.schedules import warm_then_decay
 STEPS, CHECK_EVERY, BATCH_SIZE, WIDTH = 600, 20, 512, 64
 MIN_POINTS = 10
 
-Objective = Callable[[Tensor, Tensor], Tensor]
-"""From a critic's outputs on both samples to the value that it should raise."""
 
-
-def held_out_value(x: Tensor, y: Tensor, objective: Objective, seed: int) -> float:
-    """Half of the points train, a tenth say when to stop, and the others give the value."""
+def held_out_log_ratios(x: Tensor, y: Tensor, seed: int) -> list[Tensor]:
+    """At unseen points of each sample. Half of the points train, and a tenth say when to stop."""
     x, y = as_rows(x, y, MIN_POINTS)
     scaling = Scaling.of(torch.cat([x, y]).cpu())
     with seeded(seed, x.device):
@@ -33,21 +29,25 @@ def held_out_value(x: Tensor, y: Tensor, objective: Objective, seed: int) -> flo
 
     @torch.no_grad()
     def value(network: nn.Module, samples: tuple[Tensor, ...]) -> float:
-        return float(objective(*map(network, samples)))
+        return float(_log_likelihood(*map(network, samples)))
 
     best, best_value = copy.deepcopy(critic), value(critic, stopping)
 
     def step(position: Position) -> dict[str, Tensor]:
         nonlocal best_value
         batches = [rows[torch.randint(len(rows), (BATCH_SIZE,))] for rows in training]
-        loss = learner.descend(-objective(*map(critic, batches)), warm_then_decay(position))
+        loss = learner.descend(-_log_likelihood(*map(critic, batches)), warm_then_decay(position))
         if (position.step + 1) % CHECK_EVERY == 0 and (now := value(critic, stopping)) > best_value:
             best_value = now
             best.load_state_dict(critic.state_dict())
         return {"critic": loss}
 
     train(SimpleTask("critic", x.device, step), Budget(STEPS), Run(None, seed))
-    return max(0.0, value(best, scoring))  # a constant critic attains zero
+    return [best(rows).detach().double() for rows in scoring]
+
+
+def _log_likelihood(on_x: Tensor, on_y: Tensor) -> Tensor:
+    return nn.functional.logsigmoid(on_x).mean() + nn.functional.logsigmoid(-on_y).mean()
 
 
 def _split(rows: Tensor) -> tuple[Tensor, ...]:

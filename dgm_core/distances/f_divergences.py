@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from dgm_core.distances.critic import held_out_value
+from dgm_core.distances.critic import held_out_log_ratios
 from dgm_core.errors import InputError
 
 DivergenceName = Literal[
@@ -31,6 +31,12 @@ class Divergence:
     """From a network's output into the conjugate's domain."""
     slope_at_infinity: float
     """The limit of f(u)/u: the cost of each unit of p's mass where q has none."""
+
+    @torch.enable_grad()
+    def slope(self, ratios: Tensor) -> Tensor:
+        """f′, which is the best critic at these values of p/q."""
+        ratios = ratios.detach().requires_grad_()
+        return torch.autograd.grad(self.f(ratios).sum(), ratios)[0]
 
     def lower_bound(self, on_p: Tensor, on_q: Tensor) -> Tensor:
         """E_p T − E_q f*(T), from a network's outputs on samples of each."""
@@ -84,4 +90,11 @@ def f_divergence(x: Tensor, y: Tensor, name: DivergenceName = "kl", seed: int = 
     """An estimate of D_f(law of x ‖ law of y), from below: a critic's bound on unseen points."""
     if name not in DIVERGENCES:
         raise InputError(f"there is no divergence {name!r}: choose from {', '.join(DIVERGENCES)}")
-    return held_out_value(x, y, DIVERGENCES[name].lower_bound, seed)
+    divergence, log_ratios = DIVERGENCES[name], held_out_log_ratios(x, y, seed)
+    bounds = [0.0]  # a constant critic's
+    # One misjudged point can outweigh all the others, so the ratio is capped, in a few ways.
+    for share in (0.25, 0.5, 0.75, 1.0):
+        cap = share * math.log(min(map(len, log_ratios)))
+        on_p, on_q = (divergence.slope(values.clamp(-cap, cap).exp()) for values in log_ratios)
+        bounds.append(float(on_p.mean() - divergence.conjugate(on_q).mean()))
+    return max(bounds)

@@ -7,6 +7,7 @@ from scipy.stats import norm
 from torch.distributions import MultivariateNormal, kl_divergence
 
 from dgm_core import distances
+from dgm_core.data.toy import toy_set
 from dgm_core.distances import DIVERGENCES, score_of
 from dgm_core.errors import InputError
 from dgm_core.ops import mmd2
@@ -25,6 +26,11 @@ def samples():
 def test_kl(samples):
     assert distances.f_divergence(*samples) == pytest.approx(kl_divergence(P, Q).item(), rel=0.15)
     assert distances.f_divergence(samples[0][:3000], samples[0][3000:]) < 0.01
+
+
+def test_laws_that_hardly_overlap_get_large_divergences():
+    x, y = toy_set("moons", 600), toy_set("circles", 600)
+    assert distances.f_divergence(x, y, "reverse-kl") > 1
 
 
 def test_mmd(samples):
@@ -85,15 +91,10 @@ def test_the_neural_distance_between_points():
     )
 
 
-def slope(function, at):
-    at = at.clone().requires_grad_()
-    return torch.autograd.grad(function(at).sum(), at)[0]
-
-
 @pytest.mark.parametrize("name", DIVERGENCES)
 def test_fenchels_equality_and_inequality(name):
     divergence, u = DIVERGENCES[name], torch.logspace(-2, 2, 40, dtype=torch.float64)
-    t = slope(divergence.f, u)
+    t = divergence.slope(u)
     assert torch.allclose(divergence.f(u) + divergence.conjugate(t), u * t)
     others = divergence.activation(torch.linspace(-30, 30, 61, dtype=torch.float64))[:, None]
     assert (divergence.f(u) + divergence.conjugate(others) >= u * others - 1e-9).all()
@@ -114,7 +115,7 @@ def test_the_optimal_critic_attains_the_divergence(name, exact):
     grid = torch.linspace(-8, 9, 20_000, dtype=torch.float64)
     p, q = (-(grid**2) / 2).softmax(0), (-((grid - 1) ** 2) / 2).softmax(0)
     exact = exact or sum((x * (2 * x / (p + q)).log()).sum().item() for x in (p, q)) / 2
-    critic = slope(DIVERGENCES[name].f, p / q)
+    critic = DIVERGENCES[name].slope(p / q)
     assert (p @ critic - q @ DIVERGENCES[name].conjugate(critic)).item() == pytest.approx(
         exact, rel=1e-4
     )
