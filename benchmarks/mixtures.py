@@ -21,6 +21,7 @@ CASES = {
         torch.tensor([[1000.0, -300], [1400, -250], [1100, 100], [1500, 200]]), 15, (10, 5, 3, 2)
     ),
     "line": Mixture(torch.tensor([[0.001], [0.004], [0.011]]), 2e-4, (1, 6, 3)),
+    "diagonal": Mixture(torch.tensor([[-3.0, -3], [0, 0], [3, 3]]), 0.2, (9, 2, 9)),
     "five-d": Mixture(7 + 3 * torch.eye(5)[:4], 0.25, (4, 3, 2, 1)),
 }
 VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {

@@ -58,7 +58,8 @@ def fit(
     standard = scaling.standardise(loaded.values)
     kind.check(tuple(standard.shape[1:]))
     folder = None if out is None else Path(out)
-    identity = {"method": method, "dataset": loaded.digest(), "setting": asdict(chosen)}
+    recipe = {name: value for name, value in asdict(chosen).items() if name != "steps"}
+    identity = {"method": method, "dataset": loaded.digest(), "setting": recipe}
     with joined(device) as target, claim_run(folder, identity, seed, checkpoint_every) as run:
         with seeded(run.seed):
             network = kind(tuple(standard.shape[1:]), chosen, backend)

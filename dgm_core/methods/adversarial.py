@@ -9,6 +9,7 @@ from torch import Tensor
 from dgm_core import networks
 from dgm_core.methods.base import Draw, Losses, Method, Settings
 from dgm_core.networks.tables import CODES
+from dgm_core.ops.gradient_penalty import Critic, gradient_penalty
 from dgm_core.settings import Decay, Size, Steps, Weight
 
 
@@ -30,8 +31,8 @@ A = TypeVar("A", bound=AdversarialSettings)
 
 class Adversarial(Method[A]):
     critic_outputs: ClassVar[int] = 1
-    slope_weight: Tensor | float
-    """For a penalty on the critic's squared slope. It falls as the critic needs finer detail."""
+    scale: Tensor
+    """The annealed scale at this step."""
 
     def build(self) -> None:
         self.generator = networks.generator(self.shape, self.settings.width, self.settings.codes)
@@ -50,9 +51,8 @@ class Adversarial(Method[A]):
 
     def losses(self, draw: Draw, progress: float) -> Losses:
         noisy = self.settings.instance_noise and not self.on_images
-        scale = self.annealed_scale(progress)
-        self.critic.blur = blur = scale * noisy
-        self.slope_weight = self.settings.penalty_weight * (1.0 if self.on_images else scale**2)
+        self.scale = self.annealed_scale(progress)
+        self.critic.blur = blur = self.scale * noisy
 
         def blurred(batch: Tensor) -> Tensor:
             return batch + blur * torch.randn_like(batch) if noisy else batch
@@ -68,6 +68,13 @@ class Adversarial(Method[A]):
     def sample(self, count: int) -> Tensor:
         samples: Tensor = self.generator(count)
         return samples
+
+    def slope_penalty(self, critic: Critic, real: Tensor, fake: Tensor) -> Tensor | float:
+        """On the critic's squared slope. It relaxes as the critic needs finer detail."""
+        if not self.settings.penalty_weight:
+            return 0.0
+        slope = gradient_penalty(critic, real, fake, target=0.0, backend=self.backend)
+        return self.settings.penalty_weight * (1.0 if self.on_images else self.scale**2) * slope
 
     def judge(self, real: Tensor, fake: Tensor) -> tuple[Tensor, ...]:
         """The critic on both batches, in one pass."""

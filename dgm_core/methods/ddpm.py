@@ -24,7 +24,7 @@ class DdpmSettings(DenoisingSettings):
 class Ddpm(Denoising[DdpmSettings], name="ddpm"):
     for_tables = DdpmSettings(steps=4000, batch_size=512, learning_rate=4e-3, width=96, levels=100)
     for_images = DdpmSettings(
-        steps=10_000, batch_size=32, learning_rate=3e-3, width=24, levels=40, eta=1.0
+        steps=12_000, batch_size=32, learning_rate=3e-3, width=24, levels=40, eta=1.0
     )
 
     def sample(self, count: int) -> Tensor:

@@ -12,7 +12,6 @@ from torch import Tensor
 
 from dgm_core.distances.f_divergences import DIVERGENCES, DivergenceName
 from dgm_core.methods.adversarial import Adversarial, AdversarialSettings
-from dgm_core.ops import gradient_penalty
 
 
 @dataclass(frozen=True)
@@ -29,8 +28,7 @@ class FGan(Adversarial[FGanSettings], name="f-gan"):
     def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:
         bound = DIVERGENCES[self.settings.divergence].lower_bound(*self.judge(real, fake))
         # Where p and q hardly overlap, several of the divergences are infinite, and T would be too.
-        slope = gradient_penalty(self.critic, real, fake, target=0.0, backend=self.backend)
-        return self.slope_weight * slope - bound
+        return self.slope_penalty(self.critic, real, fake) - bound
 
     def generator_loss(self, real: Tensor, fake: Tensor) -> Tensor:
         return -DIVERGENCES[self.settings.divergence].activation(self.critic(fake)).mean()

@@ -2,7 +2,8 @@
 
     max over D of  E log D(x) + E log(1 − D(G(z)))  =  2 JS(p ‖ q) − log 4
 
-The generator raises log D(G(z)), whose gradient does not vanish when the critic is sure.
+The generator raises log D(G(z)), whose gradient does not vanish when the critic is sure. On
+images a penalty on the critic's slope keeps it from dropping modes.
 """
 
 from torch import Tensor
@@ -13,11 +14,14 @@ from dgm_core.methods.adversarial import Adversarial, AdversarialSettings
 
 class Gan(Adversarial[AdversarialSettings], name="gan"):
     for_tables = AdversarialSettings()
-    for_images = AdversarialSettings(steps=10_000, batch_size=32, learning_rate=1.5e-3, width=16)
+    for_images = AdversarialSettings(
+        steps=10_000, batch_size=32, learning_rate=1.5e-3, width=16, penalty_weight=0.5
+    )
 
     def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:
         on_real, on_fake = self.judge(real, fake)
-        return softplus(-on_real).mean() + softplus(on_fake).mean()
+        penalty = self.slope_penalty(self.critic, real, fake)
+        return softplus(-on_real).mean() + softplus(on_fake).mean() + penalty
 
     def generator_loss(self, real: Tensor, fake: Tensor) -> Tensor:
         return softplus(-self.critic(fake)).mean()

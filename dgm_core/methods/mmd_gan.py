@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from dgm_core import networks
 from dgm_core.methods.adversarial import Adversarial, AdversarialSettings
-from dgm_core.ops import gradient_penalty, mmd2
+from dgm_core.ops import mmd2
 from dgm_core.settings import Weight
 
 BANDWIDTHS = (0.5, 1.0, 2.0, 4.0, 8.0)
@@ -46,9 +46,8 @@ class MmdGan(Adversarial[MmdGanSettings], name="mmd-gan"):
         def along_direction(points: Tensor) -> Tensor:
             return torch.linalg.vecdot(self.critic(points), direction)  # type: ignore[no-any-return]
 
-        slope = gradient_penalty(along_direction, real, fake, target=0.0, backend=self.backend)
         penalties = self.settings.reconstruction_weight * error
-        penalties = penalties + self.slope_weight * slope
+        penalties = penalties + self.slope_penalty(along_direction, real, fake)
         return penalties - self.discrepancy(*codes)
 
     def generator_loss(self, real: Tensor, fake: Tensor) -> Tensor:

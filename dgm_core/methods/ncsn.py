@@ -26,7 +26,7 @@ class NcsnSettings(DenoisingSettings):
 class Ncsn(Denoising[NcsnSettings], name="ncsn"):
     for_tables = NcsnSettings(steps=4000, batch_size=512, learning_rate=4e-3, width=96)
     for_images = NcsnSettings(
-        steps=10_000, batch_size=32, learning_rate=3e-3, width=24, steps_per_level=2, step_size=0.6
+        steps=12_000, batch_size=32, learning_rate=3e-3, width=24, steps_per_level=2, step_size=0.6
     )
 
     def score(self, points: Tensor, sigma: Tensor) -> Tensor:

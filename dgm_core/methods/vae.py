@@ -7,16 +7,23 @@ mode that the mean has missed, and then never finds it. Samples of a table inclu
 """
 
 import math
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from dgm_core.methods.autoencoder import Autoencoder, AutoencoderSettings
 from dgm_core.methods.base import Draw, Losses
+from dgm_core.settings import Positive
 
-PIXEL_DEVIATION = 0.5
 Gaussian = tuple[Tensor, Tensor]
 """Mean and log standard deviation."""
+
+
+@dataclass(frozen=True)
+class VaeSettings(AutoencoderSettings):
+    pixel_deviation: Positive = 0.5
+    """p's, for images in [-1, 1]. The larger it is, the more the codes overlap, and blur."""
 
 
 def elbo(data: Tensor, posterior: Gaussian, likelihood: Gaussian) -> Tensor:
@@ -28,9 +35,9 @@ def elbo(data: Tensor, posterior: Gaussian, likelihood: Gaussian) -> Tensor:
     return log_likelihood.flatten(1).sum(1) - kl.sum(1)
 
 
-class Vae(Autoencoder[AutoencoderSettings], name="vae"):
-    for_tables = AutoencoderSettings(steps=4000, learning_rate=4e-3, width=64)
-    for_images = AutoencoderSettings(steps=6_000, batch_size=64, width=16, latent_size=12)
+class Vae(Autoencoder[VaeSettings], name="vae"):
+    for_tables = VaeSettings(steps=4000, learning_rate=4e-3, width=64)
+    for_images = VaeSettings(steps=6_000, batch_size=64, width=16, latent_size=12)
     outputs_per_latent = 2
 
     def losses(self, draw: Draw, progress: float) -> Losses:
@@ -41,7 +48,11 @@ class Vae(Autoencoder[AutoencoderSettings], name="vae"):
 
     @property
     def deviation(self) -> Tensor:
-        return self.resolution.new_full((), PIXEL_DEVIATION) if self.on_images else self.resolution
+        return (
+            self.resolution.new_full((), self.settings.pixel_deviation)
+            if self.on_images
+            else self.resolution
+        )
 
     def training_codes(self, data: Tensor) -> Tensor:
         mean, log_sd = self.networks["encoder"](data).chunk(2, 1)

@@ -20,7 +20,7 @@ def disjoint_supports(lab: Lab) -> Outcome:
     moved = [line + theta * torch.tensor([1, 0]) for theta in thetas]
     transport = torch.tensor([wasserstein(line, other, 1) for other in moved], dtype=torch.float64)
     findings = {
-        "largest gap of Wasserstein from |θ|": float((transport - thetas.abs()).abs().max())
+        "largest gap of Wasserstein from abs(θ)": float((transport - thetas.abs()).abs().max())
     }
     figure, ((left, right),) = panels(1, 2, 4.6, 3.8)
     left.plot(thetas, transport, "o-")

@@ -4,25 +4,29 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from dgm_core.data.dataset import Data
-from dgm_core.data.toy import MIXTURES, toy_set
+from dgm_core.data.toy import MIXTURES, Mixture, toy_set
 from dgm_core.figures import draw_samples
 from dgm_core.fitting import fit
 from dgm_core.plotting import panels
 from dgm_core.randomness import seeded
 from dgm_core.studies.lab import Lab, Outcome
 
-SAMPLES, SIDE = 2000, 8
+SAMPLES = 2000
+LIGHT_MIDDLE = Mixture(torch.tensor([[-3.0, -3], [0, 0], [3, 3]]), 0.2, (0.45, 0.1, 0.45))
 
 
-def _speckled_bars(count: int) -> Tensor:
-    """Black and white images with more detail than a small latent can hold."""
-    bars = (torch.rand(count, 1, SIDE // 2, 1) < 0.3) ^ (torch.rand(count, 1, 1, SIDE // 2) < 0.3)
-    return bars.repeat_interleave(2, 2).repeat_interleave(2, 3).float()
+def _two_tone_digits() -> Tensor:
+    """scikit-learn's small digits at 16 px, in pure black and white, so that any grey is blur."""
+    from sklearn.datasets import load_digits
+
+    digits = torch.from_numpy(load_digits().images)[:, None]
+    return F.pad((F.interpolate(digits, 14, mode="bicubic") > 7).float(), (1, 1, 1, 1))
 
 
-def failure_modes(lab: Lab, steps: int = 1500) -> Outcome:
+def failure_modes(lab: Lab, steps: int = 1000) -> Outcome:
     findings: dict[str, float] = {}
     figure, grid = panels(2, 3, 3.6, 3.6)
 
@@ -36,21 +40,34 @@ def failure_modes(lab: Lab, steps: int = 1500) -> Outcome:
 
     for axes, method in zip(grid[:, 0], ("gan", "wgan-gp"), strict=True):
         # As first published: the defaults' codes and noise are there to prevent this failure.
-        samples = show(axes, method, toy_set("25-gaussians"), instance_noise=False, codes=1)
-        found = int((MIXTURES["25-gaussians"].shares_in(samples) > 0.004).sum())
-        findings[f"{method}: modes found, of 25"] = found
-        axes.set_title(f"{method}: {found} of 25 modes")
-    with seeded(lab.seed):
-        bars = _speckled_bars(5000)
-    for axes, method in zip(grid[:, 1], ("vae", "wae"), strict=True):
-        samples = show(axes, method, bars, latents="prior", latent_size=8, width=16, batch_size=64)
+        samples = show(
+            axes, method, toy_set("8-gaussians"), instance_noise=False, codes=1, batch_size=128
+        )
+        found = int((MIXTURES["8-gaussians"].shares_in(samples) > 0.02).sum())
+        findings[f"{method}: modes found, of 8"] = found
+        axes.set_title(f"{method}: {found} of 8 modes")
+    own: dict[str, dict[str, float]] = {
+        "vae": {"pixel_deviation": 1.0},
+        "wae": {},
+    }  # the usual N(x, I)
+    for axes, method in zip(grid[:, 1], own, strict=True):
+        samples = show(
+            axes,
+            method,
+            _two_tone_digits(),
+            latents="prior",
+            latent_size=8,
+            batch_size=64,
+            **own[method],
+        )
         findings[f"{method}: grey pixels"] = grey = float(
             ((samples - 0.5).abs() < 0.4).float().mean()
         )
         axes.set_title(f"{method}: {grey:.0%} grey pixels")
-    mixture = MIXTURES["unequal-gaussians"]
+    with seeded(lab.seed):
+        mixture, rows = LIGHT_MIDDLE, LIGHT_MIDDLE.sample(5000)
     for axes, method in zip(grid[:, 2], ("score-matching", "ncsn"), strict=True):
-        shares = mixture.shares_in(show(axes, method, toy_set("unequal-gaussians")))
+        shares = mixture.shares_in(show(axes, method, rows))
         findings[f"{method}: largest error in a share"] = float(
             (shares - mixture.shares).abs().max()
         )

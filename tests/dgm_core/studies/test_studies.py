@@ -26,7 +26,7 @@ def test_one_neuron_sees_past_two_moments():
 
 def test_only_wasserstein_measures_the_gap_between_parallel_lines():
     found, _ = STUDIES["disjoint-supports"](Lab())
-    assert found["largest gap of Wasserstein from |θ|"] < 1e-9
+    assert found["largest gap of Wasserstein from abs(θ)"] < 1e-9
     constants = {"kl": math.inf, "reverse-kl": math.inf, "pearson": math.inf, "hellinger": 2}
     for name, value in (constants | {"jensen-shannon": math.log(2), "total-variation": 1}).items():
         assert (
