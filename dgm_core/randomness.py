@@ -18,11 +18,14 @@ def reseed(device: torch.device, *key: object) -> None:
 
 
 @contextmanager
-def seeded(seed: int | None, device: torch.device = CPU) -> Iterator[None]:
-    """With None, the work simply draws from the caller's random state."""
+def seeded(seed: int | None, device: torch.device = CPU, *purpose: str) -> Iterator[None]:
+    """With None, the work simply draws from the caller's random state.
+
+    A `purpose` gives it a stream of its own, unrelated to other work under the same seed.
+    """
     devices = [] if device.type == "cpu" else [device]
     kind = device.type if devices else "cuda"
     with torch.random.fork_rng(devices, enabled=seed is not None, device_type=kind):
         if seed is not None:
-            reseed(device, int(seed))
+            reseed(device, int(seed), *purpose)
         yield

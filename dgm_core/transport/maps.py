@@ -56,7 +56,7 @@ class TransportMap:
                 f"one call makes 1 to {MAX_SAMPLE_VALUES // dim:,} samples, not {count:,}"
             )
         step, parts = max(1, VALUES_AT_ONCE // dim), []
-        with seeded(seed, device):
+        with seeded(seed, device, "map"):
             for size in (min(step, count - start) for start in range(0, count, step)):
                 source = size if self.method == "mixture" else torch.randn(size, dim, device=device)
                 parts.append(self.frame(self.generator(source)).cpu())

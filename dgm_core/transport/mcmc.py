@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from dgm_core.errors import InputError
-from dgm_core.randomness import seeded
+from dgm_core.randomness import CPU, seeded
 from dgm_core.training.progress import ProgressDisplay
 from dgm_core.transport.density import Frame, LogDensity
 from dgm_core.transport.diagnostics import effective_sample_size, r_hat
@@ -47,7 +47,7 @@ def pcn(
     seed: int | None = None,
 ) -> Chains:
     """Run until R-hat is under 1.05 everywhere, and the median effective size is reached."""
-    with seeded(seed), ProgressDisplay("mcmc", log_lines=True) as display:
+    with seeded(seed, CPU, "mcmc"), ProgressDisplay("mcmc", log_lines=True) as display:
         sampler, started = _Sampler(log_likelihood, prior, chains), time.monotonic()
         for block in range(TUNING_BLOCKS):
             change = math.exp(4 * (sampler.advance() - ACCEPTANCE) / math.sqrt(1 + block))
