@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from dgm_core.errors import InputError
+from dgm_core.networks import tables
 from dgm_core.networks.images import Shape
 from dgm_core.ops import Backend
 from dgm_core.settings import BatchSize, Decay, Positive, Size, Steps
@@ -16,6 +17,8 @@ Draw = Callable[[], Tensor]
 """Gives a new batch of standardised data."""
 Losses = Iterator[tuple[str, Tensor]]
 """Pairs of a network's attribute name and its loss. Each is descended before the next is made."""
+
+CALIBRATION_ROWS = 4096
 
 METHODS: dict[str, type["Method[Any]"]] = {}
 
@@ -75,6 +78,10 @@ class Method(nn.Module, Generic[S]):
 
     def calibrate(self, draw: Draw) -> None:
         """Measure what the sampler needs, once the weights are fixed."""
+        for network in self.children():
+            if isinstance(network, tables.Generator):
+                batches = -(-CALIBRATION_ROWS // self.settings.batch_size)
+                network.drop_strays(torch.cat([draw() for _ in range(batches)])[:CALIBRATION_ROWS])
 
     def noise(self, *shape: int) -> Tensor:
         return torch.randn(shape, device=self.resolution.device)

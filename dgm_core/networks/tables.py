@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-CODES = 256
+CODES, PROBES, MOST_STRAYS = 256, 9, 0.1
 CENTRE_GAIN = 4.0
 """Adam moves every weight at one pace, and the centres have the furthest to go."""
 
@@ -28,14 +28,35 @@ class Generator(nn.Module):
     A continuous map of a Gaussian alone would have to leave bridges between separate modes.
     """
 
+    in_use: Tensor
+
     def __init__(self, size: int, width: int, codes: int = CODES) -> None:
         super().__init__()
         self.centres = nn.Parameter(0.5 * torch.randn(codes, size) / CENTRE_GAIN)
         self.spreads = nn.Parameter(torch.full((codes, size), math.log(0.1) / CENTRE_GAIN))
+        self.register_buffer("in_use", torch.arange(codes))
         self.bend = mlp(2 * size, size, width // 2, depth=2)
 
     def forward(self, count: int) -> Tensor:
-        codes = torch.randint(len(self.centres), (count,), device=self.centres.device)
+        places = torch.randint(len(self.in_use), (count,), device=self.in_use.device)
+        return self._draw(self.in_use[places])
+
+    @torch.no_grad()
+    def drop_strays(self, rows: Tensor) -> None:
+        """Stop using codes that lie further from `rows` than any row does from the others.
+
+        A code that leaves the data can be out of the critic's sight, and never come back. If
+        many have, training failed, and that is left to show.
+        """
+        rows, codes = rows.unique(dim=0), torch.arange(len(self.in_use), device=rows.device)
+        loneliest = torch.cdist(rows, rows).fill_diagonal_(torch.inf).amin(1).max()
+        gaps = torch.cdist(self._draw(codes.repeat(PROBES)), rows).amin(1).view(PROBES, -1)
+        strays = gaps.median(0).values > 2 * loneliest
+        if strays.float().mean() < MOST_STRAYS:
+            kept = codes[~strays]
+            self.in_use = kept[torch.randint_like(codes, len(kept))].where(strays, codes)
+
+    def _draw(self, codes: Tensor) -> Tensor:
         centres, noise = CENTRE_GAIN * self.centres[codes], torch.randn_like(self.centres[codes])
         bent: Tensor = noise + self.bend(torch.cat([centres, noise], 1))
         return centres + (CENTRE_GAIN * self.spreads[codes]).exp() * bent

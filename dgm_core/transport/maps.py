@@ -31,7 +31,7 @@ def new_generator(kind: Kind, dim: int, field_shape: FieldShape, backend: Backen
     if kind == "svgd":
         if field_shape:
             return ResidualUNet(field_shape, backend)
-        return Coded(dim, 128) if dim <= FEW_DIMENSIONS else ResidualMlp(dim)
+        return Coded(dim, 128, 768) if dim <= FEW_DIMENSIONS else ResidualMlp(dim)
     if kind == "flow":
         return Flow(dim, field_shape, backend)
     return {"mixture": GaussianMixture, "gaussian": nn.Identity}[kind](dim)  # type: ignore[no-any-return]

@@ -4,6 +4,7 @@ import torch
 import dgm_core
 from dgm_core.data.toy import Mixture
 from dgm_core.errors import InputError
+from dgm_core.networks.tables import Generator
 from tests.support import DEVICES
 
 MIXTURE = Mixture(torch.tensor([[5000.0, -40.0], [5300.0, 160.0]]), 20.0, (3, 1))
@@ -83,6 +84,15 @@ def test_an_interrupted_run_resumes_to_the_same_model(table, tmp_path, monkeypat
         )
         run("broken")
     assert torch.equal(run("broken").sample(9, 0), unbroken.sample(9, 0))
+
+
+def test_a_stray_code_gives_no_samples():
+    torch.manual_seed(0)
+    generator = Generator(2, 16)
+    generator.centres.data[7] = 10
+    assert generator(5000).abs().max() > 30
+    generator.drop_strays(torch.randn(1000, 2))
+    assert generator(5000).abs().max() < 4
 
 
 def test_only_autoencoders_encode(table):
