@@ -66,7 +66,7 @@ def encode(
         save_samples(model, model.reconstruct(values), out)
     else:
         codes = model.encode(values)
-        save_values(codes, [f"z{axis + 1}" for axis in range(codes.shape[1])], out)
+        save_values(codes, tuple(f"z{axis + 1}" for axis in range(codes.shape[1])), out)
 
 
 def manifold(

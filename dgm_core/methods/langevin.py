@@ -7,8 +7,14 @@ from torch import Tensor
 
 
 def langevin(
-    score: Callable[[Tensor], Tensor], points: Tensor, step_size: Tensor | float, steps: int
+    score: Callable[[Tensor], Tensor],
+    points: Tensor,
+    step_size: Tensor | float,
+    steps: int,
+    precision: Tensor | float = 0.0,
 ) -> Tensor:
+    """Finite steps widen the law. Less noise undoes that exactly for a Gaussian of `precision`."""
+    deviation = (step_size * (1 - step_size * precision / 4)) ** 0.5
     for _ in range(steps):
-        points = points + step_size / 2 * score(points) + step_size**0.5 * torch.randn_like(points)
+        points = points + step_size / 2 * score(points) + deviation * torch.randn_like(points)
     return points

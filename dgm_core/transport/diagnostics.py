@@ -35,4 +35,5 @@ def effective_sample_size(chains: Tensor) -> Tensor:
     lags = autocorrelations(chains)
     pairs = lags[: len(lags) // 2 * 2].unflatten(0, (-1, 2)).sum(1)
     time = 2 * pairs.clamp(min=0).cummin(0).values.sum(0) - 1
-    return time.clamp(min=1).reciprocal() * chains.shape[0] * chains.shape[1]
+    sizes: Tensor = chains.shape[0] * chains.shape[1] / time.clamp(min=1)
+    return sizes
