@@ -34,7 +34,7 @@ def test_the_folded_resnet_equals_torchvisions(monkeypatch):
     torch.manual_seed(0)
     source = torchvision.models.resnet18()
     source(torch.randn(2, 3, 64, 64))  # moves the batch-norm statistics
-    monkeypatch.setattr(pretrained, "_download", lambda repository: source.state_dict())
+    monkeypatch.setattr(pretrained, "read_weights", lambda repository: source.state_dict())
     backbone = load_backbone("resnet18", CPU, "auto")
     normalise = torchvision.transforms.Normalize(pretrained.IMAGENET_MEAN, pretrained.IMAGENET_STD)
     source.eval().fc = torch.nn.Identity()
@@ -45,7 +45,7 @@ def test_the_folded_resnet_equals_torchvisions(monkeypatch):
 
 def test_inception_gives_the_papers_features_and_never_trains(monkeypatch):
     source = torchvision.models.inception_v3(init_weights=False, aux_logits=False)
-    monkeypatch.setattr(pretrained, "_download", lambda repository: source.state_dict())
+    monkeypatch.setattr(pretrained, "read_weights", lambda repository: source.state_dict())
     backbone = load_backbone("inception_v3", CPU, "auto").train()
     features = backbone(torch.zeros(1, 3, 256, 256))
     assert (features.regions.shape, features.pooled.shape) == ((1, 289, 768), (1, 2048))
