@@ -84,6 +84,16 @@ class PaperHead(Head):
         return logits.flatten(1)
 
 
+class _GroupNorm(nn.GroupNorm):
+    """On the CPU, torch 2.11's backward crashes for a channels-last input that has no gradient."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.requires_grad:
+            return super().forward(input)
+        normalised = F.group_norm(input, self.num_groups, eps=self.eps)
+        return torch.addcmul(self.bias[:, None, None], normalised, self.weight[:, None, None])
+
+
 class FeatureHead(Head):
     """A small spectral-norm head: a logit per patch, plus a projection on the sentence code.
 
@@ -95,7 +105,7 @@ class FeatureHead(Head):
         self, channels: int, halvings: int, width: int, code_size: int, whole_image: bool = False
     ) -> None:
         super().__init__()
-        layers: list[nn.Module] = [] if channels == 3 else [nn.GroupNorm(8, channels)]
+        layers: list[nn.Module] = [] if channels == 3 else [_GroupNorm(8, channels)]
         layers += [spectral_norm(nn.Conv2d(channels, width, 1)), nn.LeakyReLU(SLOPE, inplace=True)]
         for stride in [2] * halvings or [1]:
             layers.append(spectral_norm(nn.Conv2d(width, width, 3, stride, padding=1)))
