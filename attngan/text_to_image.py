@@ -1,6 +1,5 @@
 """Generating images from captions."""
 
-import secrets
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -26,6 +25,7 @@ from dgm_core.files import sha256_of
 from dgm_core.ops import Backend
 from dgm_core.ops.kernels import UNAVAILABLE
 from dgm_core.pictures import to_pictures
+from dgm_core.randomness import random_seed
 
 CPU_BATCH_SIZE, GPU_BATCH_SIZE = 4, 64
 
@@ -189,10 +189,6 @@ class TextToImage:
             )
             for row, (seed, caption) in enumerate(jobs)
         ]
-
-
-def random_seed() -> int:
-    return secrets.randbelow(10**9)
 
 
 def _without_tf32(device: torch.device) -> AbstractContextManager[object]:

@@ -18,11 +18,11 @@ from dgm_core.plotting import DATA_COLOUR, MODEL_COLOUR, panels, to_picture
 MAX_POINTS, MAX_IMAGES = 2000, 36
 
 
-def sheet(images: Tensor, low: float, high: float, columns: int | None = None) -> Image.Image:
+def sheet(images: Tensor, low: float, high: float) -> Image.Image:
     """`images` [n, c, h, w] with values from `low` to `high`, in a grid."""
     shown = images[:, :3] if images.shape[1] >= 3 else images[:, :1].expand(-1, 3, -1, -1)
     scaled = (2 * (shown.float() - low) / (high - low) - 1).clamp(-1, 1)
-    return tile(to_pictures(scaled), columns or math.ceil(len(images) ** 0.5))
+    return tile(to_pictures(scaled), math.ceil(len(images) ** 0.5))
 
 
 def scatter(samples: Tensor, data: Data) -> Image.Image:

@@ -1,12 +1,17 @@
 """Seeding torch for a stretch of work, without disturbing the caller's random state."""
 
 import hashlib
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 
 CPU = torch.device("cpu")
+
+
+def random_seed() -> int:
+    return secrets.randbelow(10**9)
 
 
 def reseed(device: torch.device, *key: object) -> None:

@@ -1,4 +1,4 @@
-"""Captions and seeds as the commands take and report them."""
+"""Captions as the commands take and report them."""
 
 import sys
 from pathlib import Path
@@ -39,13 +39,3 @@ def report_notes(captions: dict[str, "Caption"]) -> None:
     for place, caption in captions.items():
         for note in caption.notes:
             print(f"{place}: {note}", file=sys.stderr)
-
-
-def announced_seed(seed: int | None) -> int:
-    """`seed`, or a random one, which is printed."""
-    from attngan.text_to_image import random_seed
-
-    if seed is None:
-        seed = random_seed()
-        print(f"seed {seed}", file=sys.stderr)
-    return seed

@@ -4,8 +4,9 @@ from typing import Annotated
 import typer
 
 from attngan.cli import options
-from attngan.cli.captions import announced_seed, read_captions, report_notes
+from attngan.cli.captions import read_captions, report_notes
 from attngan.limits import MAX_FIGURE_IMAGES, MAX_SEED
+from dgm_core.cli.seeds import announced_seed
 from dgm_core.errors import InputError
 
 app = typer.Typer(help="See what words and noise do.", no_args_is_help=True)

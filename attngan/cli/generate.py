@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 import typer
 
 from attngan.cli import options
-from attngan.cli.captions import announced_seed, read_captions, report_notes
+from attngan.cli.captions import read_captions, report_notes
+from dgm_core.cli.seeds import announced_seed
 
 
 def generate(

@@ -80,10 +80,10 @@ class Photos:
 def reference_photos(dataset: Path, split_name: str) -> tuple[Photos, Photos]:
     """The photos to compare with, and training photos, whose scores show what real ones get."""
     train = PreparedSplit(dataset, "train")
-    order = _shuffled(len(train))
+    order = fixed_order(len(train))
     if split_name == "test":
         test = PreparedSplit(dataset, "test")
-        reference = Photos(dataset, "test", test, _shuffled(len(test)))
+        reference = Photos(dataset, "test", test, fixed_order(len(test)))
         others = Photos(dataset, "train", train, order)
     else:
         labels = train.labels if len(np.unique(train.labels)) > 1 else np.arange(len(train))
@@ -95,5 +95,5 @@ def reference_photos(dataset: Path, split_name: str) -> tuple[Photos, Photos]:
     return reference, others
 
 
-def _shuffled(count: int) -> list[int]:
+def fixed_order(count: int) -> list[int]:
     return torch.randperm(count, generator=torch.Generator().manual_seed(0)).tolist()

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from attngan.evaluation import features, metrics
 from attngan.evaluation.colour_swap import ColourSwap, colour_swap
-from attngan.evaluation.reference import Photos, reference_photos
+from attngan.evaluation.reference import Photos, fixed_order, reference_photos
 from attngan.text.encoding import Caption
 from attngan.text_to_image import TextToImage
 from dgm_core.distances.gaussian import frechet_distance
@@ -121,8 +121,8 @@ def evaluate_folder(
     if not MEASURES.keys() & names:
         raise InputError(f"{' and '.join(names)} needs a model, not a folder of images")
     files, (reference, others) = photos_in(folder), reference_photos(dataset, split)
-    order = torch.randperm(len(files), generator=torch.Generator().manual_seed(0))[:samples]
-    images = (open_photo(files[index]) for index in order.tolist())
+    order = fixed_order(len(files))[:samples]
+    images = (open_photo(files[index]) for index in order)
     others = others.first(len(order) if with_real else 0)
     generated, real, _ = _compare(images, len(order), reference, others, names, device, {})
     return Scores(generated, real, len(order), len(others), len(reference))

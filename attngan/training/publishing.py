@@ -9,12 +9,12 @@ from PIL import Image
 from torch import Tensor
 
 from attngan.data.batches import Tokens
+from attngan.evaluation.metrics import kernel_distance
 from attngan.models.architecture import STAGE_SIZES
 from attngan.models.generator import Generator
 from attngan.models.model import save_model
 from attngan.text.encoding import pad_captions
 from attngan.training.context import Context
-from dgm_core.ops import mmd2
 from dgm_core.pictures import image_grid, to_pictures
 from dgm_core.training import MODEL_FILE, Snapshot, WeightAverage
 
@@ -58,7 +58,7 @@ class Publisher:
         batches = (pad_captions(self.captions[start : start + BATCH_SIZE]) for start in starts)
         fake = torch.cat([self._features(self._draw(generator, batch)) for batch in batches])
         scale = self._real.square().mean().rsqrt()
-        return float(mmd2(scale * fake, scale * self._real, kernel="polynomial"))
+        return kernel_distance(scale * fake, scale * self._real)
 
     @cached_property
     def _real(self) -> Tensor:

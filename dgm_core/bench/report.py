@@ -7,6 +7,7 @@ from rich import box
 from rich.table import Table
 
 from dgm_core.bench.compare import Comparison
+from dgm_core.plotting import panels, save_figure
 
 
 def table(comparison: Comparison) -> Table:
@@ -35,11 +36,8 @@ def table(comparison: Comparison) -> Table:
 
 
 def plot(comparisons: Sequence[Comparison], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure((7, 1.6 * len(comparisons)), layout="constrained")
-    panels = figure.subplots(len(comparisons), squeeze=False)[:, 0]
-    for axes, comparison in zip(panels, comparisons, strict=True):
+    figure, grid = panels(len(comparisons), 1, 7, 1.6)
+    for axes, comparison in zip(grid[:, 0], comparisons, strict=True):
         names, entries = list(comparison.rivals), comparison.rivals.values()
         colours = ["tab:orange" if name == "fused" else "tab:gray" for name in names]
         spreads = [entry.spread_ms / 2 for entry in entries]
@@ -48,4 +46,4 @@ def plot(comparisons: Sequence[Comparison], path: Path) -> None:
         axes.invert_yaxis()
         axes.set_title(f"{comparison.operator}: {comparison.case}", loc="left", fontsize=10)
     figure.supxlabel("ms, forward + backward (dotted: the machine's limit)", fontsize=10)
-    figure.savefig(path)
+    save_figure(figure, path)

@@ -1,5 +1,3 @@
-import secrets
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,6 +5,7 @@ import typer
 
 from dgm_core.cli import options
 from dgm_core.cli.plugins import Plugins, import_plugins
+from dgm_core.cli.seeds import announced_seed
 
 if TYPE_CHECKING:
     from dgm_core.model import Model
@@ -35,10 +34,7 @@ def sample(
     model = _load(run, plugin, device, backend)
     count = count or (64 if model.method.on_images else 1000)
     check_new_samples(out, (count, *model.shape))
-    if seed is None:
-        seed = secrets.randbelow(10**9)
-        print(f"seed {seed}", file=sys.stderr)
-    save_samples(model, model.sample(count, seed), out)
+    save_samples(model, model.sample(count, announced_seed(seed)), out)
 
 
 def encode(

@@ -12,7 +12,7 @@ from dgm_core.distances.f_divergences import DIVERGENCES, f_divergence
 from dgm_core.distances.gaussian import frechet_distance
 from dgm_core.distances.mmd import mmd_test
 from dgm_core.distances.neural import neural_distance
-from dgm_core.distances.optimal_transport import MAX_PAIRS, sliced_wasserstein, wasserstein
+from dgm_core.distances.optimal_transport import sliced_wasserstein, wasserstein
 from dgm_core.distances.samples import as_rows
 from dgm_core.errors import InputError
 from dgm_core.networks.mixture import GaussianMixture
@@ -99,7 +99,7 @@ def distances_between(
     """By default, the quick ones that need no critic. The name "all" gives every one."""
     x, y = as_rows(x, y)
     if not names:
-        exact = len(x) * len(y) <= min(QUICK_PAIRS, MAX_PAIRS) or x.shape[1] == 1
+        exact = len(x) * len(y) <= QUICK_PAIRS or x.shape[1] == 1
         names = ["mmd", *["wasserstein"] * exact, "sliced-wasserstein"]
     names = list(DISTANCES) if "all" in names else names
     if unknown := [name for name in names if name not in DISTANCES]:
