@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "common/numbers.h"
-#include "conv3x3/problem.h"
+#include "convolution/problem.h"
 #include "damsm_scores/problem.h"
 #include "gated_norm/problem.h"
 #include "gradient_penalty/problem.h"
@@ -33,7 +33,7 @@ namespace dgm::DGM_ISA {
 #include "common/simd.h"
 #include "common/gemm.h"
 #include "common/softmax.h"
-#include "conv3x3/cpu_kernel.h"
+#include "convolution/cpu_kernel.h"
 #include "damsm_scores/cpu_kernel.h"
 #include "gated_norm/cpu_kernel.h"
 #include "gradient_penalty/cpu_kernel.h"

@@ -4,6 +4,7 @@ from dgm_core.ops.conv3x3 import FrozenConv3x3, conv3x3
 from dgm_core.ops.damsm_scores import damsm_scores
 from dgm_core.ops.gated_norm import GatedBatchNorm
 from dgm_core.ops.gradient_penalty import gradient_penalty
+from dgm_core.ops.halving_conv import halving_conv
 from dgm_core.ops.kernel_sums import kernel_sums
 from dgm_core.ops.kernels import Backend, kernel_report
 from dgm_core.ops.mmd2 import mmd2
@@ -16,6 +17,7 @@ __all__ = [
     "conv3x3",
     "damsm_scores",
     "gradient_penalty",
+    "halving_conv",
     "kernel_report",
     "kernel_sums",
     "mmd2",

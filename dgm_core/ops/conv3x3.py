@@ -111,7 +111,9 @@ class _Trainable(torch.autograd.Function):
             packed = torch.ops.dgm_core.conv3x3_filter(weight, ctx.upsample, False, True)
             of_images = _input_gradient(gradients[0], packed, weight, ctx.upsample)
         if ctx.needs_input_grad[1]:
-            of_weight = torch.ops.dgm_core.conv3x3_weight_gradient(images, *gradients, ctx.upsample)
+            of_weight = torch.ops.dgm_core.conv3x3_weight_gradient(
+                images, *gradients, ctx.upsample, not weight.is_contiguous()
+            )
         return of_images, of_weight, None
 
 

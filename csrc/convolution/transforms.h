@@ -67,6 +67,19 @@ struct Pooling {
   static constexpr auto output = kSumPairs * Upsampling::output;
 };
 
+// F(4, 2), at the points 0, 1, -1, 2 and ∞.
+struct TwoTaps {
+  static constexpr Matrix<5, 5> input{{{2, -1, -2, 1, 0},
+                                       {0, -2, -1, 1, 0},
+                                       {0, 2, -3, 1, 0},
+                                       {0, -1, 0, 1, 0},
+                                       {0, 2, -1, -2, 1}}};
+  static constexpr Matrix<5, 2> filter{
+      {{1.f / 2, 0}, {-1.f / 2, -1.f / 2}, {-1.f / 6, 1.f / 6}, {1.f / 6, 1.f / 3}, {0, 1}}};
+  static constexpr Matrix<4, 5> output{
+      {{1, 1, 1, 1, 0}, {0, 1, -1, 2, 0}, {0, 1, 1, 4, 0}, {0, 1, -1, 8, 1}}};
+};
+
 template <const auto& M>
 constexpr auto kTransposed = transposed(M);
 

@@ -4,7 +4,9 @@
 namespace winograd {
 using namespace dgm::conv;
 
-#include "conv3x3/transforms.h"
+#include "convolution/transforms.h"
+// It needs the transforms.
+#include "convolution/filters.h"
 
 struct Tile {
   int64_t image, row, column;
@@ -24,35 +26,35 @@ DGM_INLINE void advance(const Problem& p, Tile& tile) {
 }
 
 DGM_INLINE int64_t pixel_offset(const Images& images, int64_t image, int64_t y, int64_t x) {
-  return ((image * images.height + y) * images.width + x) * images.channels;
+  return (image * images.height + y) * images.row_stride() + x * images.column_stride();
 }
 
 // Transforms `channels` of the window around each tile into target[point][tile][channel].
 // Lanes past the last channel hold other pixels' values, which never reach a result.
-template <const auto& M, int Margin>
-void transform_windows(const Problem& p, const Images& images, Range tiles, Range channels,
-                       float* target, int64_t point_stride, int64_t tile_stride) {
-  constexpr int kSize = M.cols, kStep = kSize - 2 * Margin;
-  const int64_t total = pixel_offset(images, images.batch, 0, 0);
-  const int64_t row_stride = images.width * images.channels;
+template <const auto& M, int Overlap>
+void transform_windows(const Problem& p, const Images images, Margin margin, Range tiles,
+                       Range channels, float* target, int64_t point_stride, int64_t tile_stride) {
+  constexpr int kSize = M.cols, kStep = kSize - Overlap;
+  const int64_t total = images.floats_left;
+  const int64_t row_stride = images.row_stride(), column_stride = images.column_stride();
   Tile tile = tile_at(p, tiles.begin);
   for (int64_t t = tiles.begin; t < tiles.end; ++t, advance(p, tile), target += tile_stride) {
-    const int64_t top = tile.row * kStep - Margin, left = tile.column * kStep - Margin;
+    const int64_t top = tile.row * kStep - margin.top, left = tile.column * kStep - margin.left;
     const int64_t corner = pixel_offset(images, tile.image, top, left);
-    const bool inside =
-        top >= 0 && left >= 0 && top + kSize <= images.height && left + kSize <= images.width &&
-        corner + (kSize - 1) * row_stride + kSize * images.channels + kLanes <= total;
+    const bool inside = top >= 0 && left >= 0 && top + kSize <= images.height &&
+                        left + kSize <= images.width &&
+                        corner + (kSize - 1) * row_stride + kSize * column_stride + kLanes <= total;
     for (int64_t c = channels.begin; c < channels.end; c += kLanes) {
       float* out = target + c - channels.begin;
       if (inside) {
-        sandwich<M>(images.data + corner + c, row_stride, images.channels, out, point_stride);
+        sandwich<M>(images.data + corner + c, row_stride, column_stride, out, point_stride);
         continue;
       }
       float window[kSize][kSize][kLanes];
       for (int64_t y = 0; y < kSize; ++y) {
         const bool row_inside = uint64_t(top + y) < uint64_t(images.height);
         for (int64_t x = 0; x < kSize; ++x) {
-          const int64_t at = corner + y * row_stride + x * images.channels + c;
+          const int64_t at = corner + y * row_stride + x * column_stride + c;
           const bool present = row_inside && uint64_t(left + x) < uint64_t(images.width);
           store(window[y][x], present ? load(images.data + at, total - at) : Vec{});
         }
@@ -126,7 +128,7 @@ void write_group(const Problem& p, int64_t group, Range tiles, const float* prod
       }
       for (int64_t y = 0; y < rows; ++y) {
         int64_t at = pixel_offset(out, tile.image, top + y, left) + c;
-        for (int64_t x = 0; x < across; ++x, at += out.channels) {
+        for (int64_t x = 0; x < across; ++x, at += out.column_stride()) {
           Vec value = load(values[y][x]) + bias;
           if constexpr (kGated) value *= sigmoid(load(gates[y][x]) + gate_bias);
           if (skip) value += load(skip + at, count);
@@ -157,7 +159,7 @@ void correlate_group(const Problem& p, int64_t group, int64_t tiles, const float
   }
 }
 
-template <typename Scheme, bool kFilterGradient>
+template <typename Matrices, bool kFilterGradient>
 void run(const Problem& p, Range items, float* scratch) {
   float* windows = scratch;
   float* products = scratch + p.shape.points * p.input_point_stride();
@@ -168,64 +170,27 @@ void run(const Problem& p, Range items, float* scratch) {
     for (int64_t start = all.begin; start < all.end; start += p.block_tiles) {
       const Range tiles{start, smaller(start + p.block_tiles, all.end)};
       const int64_t count = tiles.end - tiles.begin;
-      transform_windows<Scheme::input, 1>(p, p.input, tiles, {0, p.shape.inputs}, windows,
-                                          p.input_point_stride(), p.padded_inputs());
+      transform_windows<Matrices::input, Matrices::filter.cols - 1>(
+          p, p.input, p.margin, tiles, {0, p.shape.inputs}, windows, p.input_point_stride(),
+          p.padded_inputs());
       for (int64_t group = groups.begin; group < groups.end; ++group) {
         if constexpr (kFilterGradient) {
           const Range channels{group * kGroup, smaller((group + 1) * kGroup, p.shape.outputs)};
-          transform_windows<kTransposed<Scheme::output>, 0>(p, p.output, tiles, channels, products,
-                                                            p.output_point_stride(), kGroup);
+          transform_windows<kTransposed<Matrices::output>, 0>(
+              p, p.output, {}, tiles, channels, products, p.output_point_stride(), kGroup);
           float* sums = p.filter + (slice * p.shape.groups() + group) * p.shape.group_size();
           start == all.begin ? correlate_group<false>(p, group, count, windows, products, sums)
                              : correlate_group<true>(p, group, count, windows, products, sums);
         } else {
           multiply_group(p, group, count, windows, products);
           if (p.activation == Activation::glu) {
-            write_group<Scheme::output, Activation::glu>(p, group, tiles, products);
+            write_group<Matrices::output, Activation::glu>(p, group, tiles, products);
           } else if (p.activation == Activation::relu) {
-            write_group<Scheme::output, Activation::relu>(p, group, tiles, products);
+            write_group<Matrices::output, Activation::relu>(p, group, tiles, products);
           } else {
-            write_group<Scheme::output, Activation::none>(p, group, tiles, products);
+            write_group<Matrices::output, Activation::none>(p, group, tiles, products);
           }
         }
-      }
-    }
-  }
-}
-
-template <const auto& M>
-void pack_panel(Weights weights, FilterShape shape, Range channels, float* panel) {
-  const int64_t count = channels.end - channels.begin;
-  float taps[9][kPanel] = {};
-  for (int64_t input = 0; input < shape.inputs; ++input, panel += kPanel) {
-    for (int64_t lane = 0; lane < count; ++lane) {
-      const float* source = weights.data + (channels.begin + lane) * weights.output_stride +
-                            input * weights.input_stride;
-      DGM_UNROLL for (int tap = 0; tap < 9; ++tap) taps[tap][lane] =
-          source[tap * weights.tap_stride];
-    }
-    for (int64_t lane = 0; lane < kPanel; lane += kLanes) {
-      sandwich<M>(taps[0] + lane, 3 * kPanel, kPanel, panel + lane, shape.point_size());
-    }
-  }
-}
-
-template <const auto& M>
-void unpack_panel(const Problem& p, Weights weights, Range channels, const float* panel) {
-  const int64_t stride = p.shape.point_size(), slice_size = p.shape.groups() * p.shape.group_size();
-  for (int64_t input = 0; input < p.shape.inputs; ++input, panel += kPanel) {
-    for (int64_t c = channels.begin; c < channels.end; c += kLanes) {
-      Vec sums[9] = {};
-      for (int64_t slice = 0; slice < p.slices; ++slice) {
-        float taps[9][kLanes];
-        const float* source = panel + slice * slice_size + c - channels.begin;
-        sandwich<M>(source, M.cols * stride, stride, taps[0], kLanes);
-        DGM_UNROLL for (int tap = 0; tap < 9; ++tap) sums[tap] += load(taps[tap]);
-      }
-      for (int64_t lane = 0; lane < smaller(kLanes, channels.end - c); ++lane) {
-        float* target =
-            weights.data + (c + lane) * weights.output_stride + input * weights.input_stride;
-        DGM_UNROLL for (int tap = 0; tap < 9; ++tap) target[tap] = sums[tap][lane];
       }
     }
   }
@@ -235,36 +200,23 @@ void unpack_panel(const Problem& p, Weights weights, Range channels, const float
 
 void convolve(const conv::Problem& p, Range items, float* scratch) {
   using namespace winograd;
-  if (p.resample == Resample::upsample_input) return run<Upsampling, false>(p, items, scratch);
-  if (p.resample == Resample::sum_pool_output) return run<Pooling, false>(p, items, scratch);
+  if (p.scheme == Scheme::upsample_input) return run<Upsampling, false>(p, items, scratch);
+  if (p.scheme == Scheme::sum_pool_output) return run<Pooling, false>(p, items, scratch);
+  if (p.scheme == Scheme::two_taps) return run<TwoTaps, false>(p, items, scratch);
   run<Plain, false>(p, items, scratch);
 }
 
 void correlate(const conv::Problem& p, Range items, float* scratch) {
   using namespace winograd;
-  if (p.resample == Resample::upsample_input) return run<Upsampling, true>(p, items, scratch);
+  if (p.scheme == Scheme::upsample_input) return run<Upsampling, true>(p, items, scratch);
+  if (p.scheme == Scheme::two_taps) return run<TwoTaps, true>(p, items, scratch);
   run<Plain, true>(p, items, scratch);
 }
 
-void pack_filter(conv::Weights weights, conv::FilterShape shape, float* filter, Range groups) {
-  using namespace winograd;
-  for (int64_t panel = 2 * groups.begin; panel < 2 * groups.end; ++panel) {
-    const Range channels = shape.channels(panel / 2, panel % 2);
-    float* target = filter + panel / 2 * shape.group_size() + panel % 2 * shape.inputs * kPanel;
-    shape.points == point_count(Resample::none)
-        ? pack_panel<Plain::filter>(weights, shape, channels, target)
-        : pack_panel<Upsampling::filter>(weights, shape, channels, target);
-  }
+void pack_filter(const conv::Problem& p, conv::Weights weights, Range groups) {
+  winograd::convert<false>(p, weights, groups);
 }
 
 void unpack_gradient(const conv::Problem& p, conv::Weights weights, Range groups) {
-  using namespace winograd;
-  for (int64_t panel = 2 * groups.begin; panel < 2 * groups.end; ++panel) {
-    const Range channels = p.shape.channels(panel / 2, panel % 2);
-    const float* source =
-        p.filter + panel / 2 * p.shape.group_size() + panel % 2 * p.shape.inputs * kPanel;
-    p.resample == Resample::none
-        ? unpack_panel<kTransposed<Plain::filter>>(p, weights, channels, source)
-        : unpack_panel<kTransposed<Upsampling::filter>>(p, weights, channels, source);
-  }
+  winograd::convert<true>(p, weights, groups);
 }

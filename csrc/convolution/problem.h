@@ -1,5 +1,5 @@
-// A 3×3, stride 1, zero-padded convolution of channels-last float32 images, by Winograd's
-// F(4×4, 3×3): 36 products for each 4×4 output tile, where the direct method needs 144.
+// A stride 1, zero-padded convolution of channels-last float32 images, by Winograd's method.
+// A 4×4 output tile takes 36 products, not 144, with 3×3 taps; and 25, not 64, with 2×2 taps.
 #pragma once
 
 #include "common/isa.h"
@@ -7,8 +7,8 @@
 
 namespace dgm::conv {
 
-// With resampling one interpolation point of six drops out, which leaves 25 products.
-enum class Resample { none, upsample_input, sum_pool_output };
+// The first three have 3×3 taps. With resampling, one interpolation point of six drops out.
+enum class Scheme { plain, upsample_input, sum_pool_output, two_taps };
 enum class Activation { none, relu, glu };
 
 constexpr int64_t kPanel = 16, kGroup = 2 * kPanel;
@@ -31,17 +31,32 @@ struct FilterShape {
   }
 };
 
-constexpr int64_t point_count(Resample resample) { return resample == Resample::none ? 36 : 25; }
+constexpr int64_t point_count(Scheme scheme) { return scheme == Scheme::plain ? 36 : 25; }
 
-// Weights [outputs, inputs, 3, 3], with taps a stride of ±1 apart.
+// [outputs, inputs, taps, taps]
 struct Weights {
   float* data;
-  int64_t output_stride, input_stride, tap_stride;
+  int64_t output_stride, input_stride, row_stride, column_stride;
+
+  // Those of the input's gradient: channels swapped, taps reversed.
+  constexpr Weights transposed(int64_t taps) const {
+    return {data + (taps - 1) * (row_stride + column_stride), input_stride, output_stride,
+            -row_stride, -column_stride};
+  }
 };
 
+// Every `step`th row and column of a tensor that goes on for `floats_left` floats after `data`.
 struct Images {
   float* data;
-  int64_t batch, height, width, channels;
+  int64_t batch, height, width, channels, floats_left, step = 1;
+
+  constexpr int64_t column_stride() const { return step * channels; }
+  constexpr int64_t row_stride() const { return step * width * column_stride(); }
+};
+
+// How many rows and columns of zeros precede the image.
+struct Margin {
+  int64_t top, left;
 };
 
 struct Problem {
@@ -50,7 +65,8 @@ struct Problem {
   float* filter;  // for the filter's gradient, one for each slice
   const float* bias = nullptr;
   const float* skip = nullptr;  // added before a ReLU, or after a gate
-  Resample resample;
+  Scheme scheme;
+  Margin margin{1, 1};
   Activation activation = Activation::none;
 
   // Work item i takes tile slice i % slices and channel split i / slices.
@@ -71,6 +87,6 @@ struct Problem {
 namespace dgm {
 DGM_DECLARE_CPU_KERNEL(void convolve(const conv::Problem&, Range items, float* scratch))
 DGM_DECLARE_CPU_KERNEL(void correlate(const conv::Problem&, Range items, float* scratch))
-DGM_DECLARE_CPU_KERNEL(void pack_filter(conv::Weights, conv::FilterShape, float*, Range groups))
+DGM_DECLARE_CPU_KERNEL(void pack_filter(const conv::Problem&, conv::Weights, Range groups))
 DGM_DECLARE_CPU_KERNEL(void unpack_gradient(const conv::Problem&, conv::Weights, Range groups))
 }  // namespace dgm
