@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from dgm_core.distances import scores
-from dgm_core.distances.f_divergences import DIVERGENCES, f_divergence
+from dgm_core.distances.critic import held_out_log_ratios
+from dgm_core.distances.f_divergences import DIVERGENCES, best_bound
 from dgm_core.distances.gaussian import frechet_distance
 from dgm_core.distances.mmd import mmd_test
 from dgm_core.distances.neural import neural_distance
@@ -54,6 +55,10 @@ class _Pair:
         return self.x, self.y
 
     @cached_property
+    def log_ratios(self) -> list[Tensor]:
+        return held_out_log_ratios(self.x, self.y, self.seed)
+
+    @cached_property
     def fitted_scores(self) -> tuple[scores.Score, scores.Score]:
         """Samples have no scores, so these are of Gaussian mixtures fitted to them."""
         if self.x.shape[1] > MAX_SCORE_DIMENSIONS:
@@ -72,7 +77,7 @@ def _fitted_score(points: Tensor) -> scores.Score:
 
 
 def _divergence(name: str, pair: _Pair) -> float:
-    return f_divergence(pair.x, pair.y, name, pair.seed)  # type: ignore[arg-type]
+    return best_bound(DIVERGENCES[name], pair.log_ratios)
 
 
 DISTANCES: dict[str, Callable[[_Pair], float | dict[str, float]]] = {

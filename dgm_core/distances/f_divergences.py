@@ -90,7 +90,11 @@ def f_divergence(x: Tensor, y: Tensor, name: DivergenceName = "kl", seed: int = 
     """An estimate of D_f(law of x ‖ law of y), from below: a critic's bound on unseen points."""
     if name not in DIVERGENCES:
         raise InputError(f"there is no divergence {name!r}: choose from {', '.join(DIVERGENCES)}")
-    divergence, log_ratios = DIVERGENCES[name], held_out_log_ratios(x, y, seed)
+    return best_bound(DIVERGENCES[name], held_out_log_ratios(x, y, seed))
+
+
+def best_bound(divergence: Divergence, log_ratios: list[Tensor]) -> float:
+    """From estimates of log(p/q) at points of p and of q. They serve every divergence."""
     bounds = [0.0]  # a constant critic's
     # One misjudged point can outweigh all the others, so the ratio is capped, in a few ways.
     for share in (0.25, 0.5, 0.75, 1.0):

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from dgm_core.cli import main
-from tests.support import TORCHRUN, python
+from tests.support import ROOT, TORCHRUN, python
 
 
 @pytest.fixture
@@ -35,6 +35,8 @@ def test_train_sample_encode_and_measure(dgm):
     means = np.loadtxt("samples.csv", delimiter=",", skiprows=1).mean(0)
     assert means == pytest.approx([100, -5], rel=0.03)
     dgm("encode run --data table.csv --out codes.npy")
+    dgm("encode run --data table.csv --out again.npy --reconstruct")
+    assert np.load("again.npy").mean(0) == pytest.approx([100, -5], rel=0.03)
     dgm("manifold run --out manifold.png")
     assert np.load("codes.npy").shape == (300, 2) and Image.open("manifold.png").width > 100
     found = json.loads(dgm("distance table.csv samples.csv --json"))
@@ -43,6 +45,37 @@ def test_train_sample_encode_and_measure(dgm):
     assert "already exists" in dgm("sample run --out samples.csv", fails=True)
     assert "one call makes" in dgm("sample run -n 99999999999 --out more.npy", fails=True)
     assert "setting.width" in dgm("train vae --data table.csv --out run --steps 100", fails=True)
+
+
+PLUGIN = """
+import torch
+from dgm_core.methods import Method, Settings
+
+class Mean(Method[Settings], name="mean"):
+    for_tables = for_images = Settings(steps=5)
+
+    def build(self):
+        self.centre = torch.nn.Linear(1, self.shape[0])
+
+    def losses(self, draw, progress):
+        yield "centre", (draw() - self.sample(1)).square().mean()
+
+    def sample(self, count):
+        return self.centre(torch.zeros(count, 1))
+"""
+
+
+def test_a_plugin_trains_and_is_needed_to_sample(dgm):
+    Path("mean.py").write_text(PLUGIN)
+
+    def in_new_process(command):
+        return python("-m", "dgm_core", *command.split(), cwd=Path.cwd(), PYTHONPATH=str(ROOT))
+
+    trained = in_new_process("train mean --plugin mean.py --data table.csv --out run")
+    assert trained.returncode == 0, trained.stderr
+    assert "mean" in dgm("sample run --out a.npy", fails=True)
+    in_new_process("sample run -n 3 --plugin mean.py --out a.npy")
+    assert np.load("a.npy").shape == (3, 2) and not np.ptp(np.load("a.npy"), axis=0).any()
 
 
 def test_compare_scores_training_data_best(dgm):
