@@ -21,6 +21,7 @@ class _WholeModel(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.embedding, self.generator = model.text_encoder.embedding, model.generator
+        self.poses = model.poses or nn.Identity()
         lstm, weights = model.text_encoder.lstm, model.text_encoder.lstm.state_dict()
         self.directions = nn.ModuleList()
         for suffix in ("", "_reverse"):
@@ -38,7 +39,7 @@ class _WholeModel(nn.Module):
         sentence = torch.cat(
             [onward.gather(1, mirror[:, :1])[:, 0], words[:, 0, onward.shape[2] :]], 1
         )
-        size = self.generator.architecture.noise_size
+        noise, size = self.poses(noise), self.generator.architecture.noise_size
         text = TextCodes(words, sentence, lengths)
         drawing = self.generator(text, noise[:, :size], noise[:, size:], STAGE_SIZES[-1:])
         image: Tensor = drawing.images[STAGE_SIZES[-1]]

@@ -152,17 +152,21 @@ class TextToImage:
         sources = (torch.Generator().manual_seed(seed) for seed in seeds)
         return torch.stack([torch.randn(size, generator=s, dtype=torch.float32) for s in sources])
 
+    def latents(self, seeds: Iterable[int], truncation: float = 1.0) -> Tensor:
+        """Each seed's noise, moved near one of the model's poses if it has any."""
+        return self.model.latents(truncation * self.noise(seeds).to(self.device))
+
     @torch.inference_mode()
     def draw(
         self,
         text: TextCodes,
-        noise: Tensor,
+        latents: Tensor,
         sizes: Collection[int] = STAGE_SIZES[-1:],
         keep_attention: bool = False,
         after_level: Callable[[Tensor], Tensor] = lambda features: features,
     ) -> Drawing:
         """Run the generator at this object's precision."""
-        noises = noise.to(self.device).tensor_split([self.model.architecture.noise_size], 1)
+        noises = latents.to(self.device).tensor_split([self.model.architecture.noise_size], 1)
         with (
             torch.autocast(self.device.type, torch.bfloat16, self.bf16),
             _without_tf32(self.device),
@@ -175,9 +179,9 @@ class TextToImage:
         self, jobs: list[tuple[int, Caption]], truncation: float, stages: bool, attention: bool
     ) -> list[Sample]:
         text = self.encode(caption for _, caption in jobs)
-        noise = truncation * self.noise(seed for seed, _ in jobs)
+        latents = self.latents((seed for seed, _ in jobs), truncation)
         sizes = STAGE_SIZES if stages else STAGE_SIZES[-1:]
-        drawing = self.draw(text, noise, sizes, keep_attention=attention)
+        drawing = self.draw(text, latents, sizes, keep_attention=attention)
         pictures = {size: to_pictures(images) for size, images in drawing.images.items()}
         weights = {size: maps.float().cpu() for size, maps in drawing.attention.items()}
         return [

@@ -25,7 +25,7 @@ def interpolate(
     """
     if not 2 <= frames <= MAX_FIGURE_IMAGES:
         raise InputError(f"an interpolation has 2 to {MAX_FIGURE_IMAGES:,} frames, not {frames}")
-    text, ends = pipeline.encode(captions), pipeline.noise(seeds)
+    text, ends = pipeline.encode(captions), pipeline.latents(seeds)
     pictures = []
     for share in torch.linspace(0, 1, frames).tolist():
         angle = share * math.pi / 2  # along a circle, which keeps the variance of independent noise

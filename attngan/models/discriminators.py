@@ -1,6 +1,7 @@
 """Two kinds of discriminator. Each is a set of heads that judge an image alone and with text."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.parametrizations import spectral_norm
+
+from dgm_core.ops import Backend, conv3x3, halving_conv
 
 SLOPE = 0.2
 GRID = 4
@@ -40,31 +43,36 @@ class Head(nn.Module):
         raise NotImplementedError
 
 
-def _normed_conv(inputs: int, outputs: int, *, halve: bool) -> nn.Sequential:
-    kernel, stride = (4, 2) if halve else (3, 1)
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, kernel, stride, padding=1, bias=False),
-        nn.BatchNorm2d(outputs),
-        nn.LeakyReLU(SLOPE, inplace=True),
-    )
+class _NormedConv(nn.Module):
+    """A 4×4 convolution that halves the size, or else a 3×3 one, with batch norm and leaky ReLU."""
+
+    def __init__(self, inputs: int, outputs: int, backend: Backend, *, halve: bool) -> None:
+        super().__init__()
+        self.convolve = partial(halving_conv if halve else conv3x3, backend=backend)
+        taps = 4 if halve else 3
+        self.weight = nn.Parameter(torch.zeros(outputs, inputs, taps, taps))
+        self.norm = nn.BatchNorm2d(outputs)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return F.leaky_relu_(self.norm(self.convolve(features, self.weight)), SLOPE)
 
 
 class PaperHead(Head):
     """The paper's discriminator for `size` px images."""
 
-    def __init__(self, size: int, width: int, code_size: int) -> None:
+    def __init__(self, size: int, width: int, code_size: int, backend: Backend = "auto") -> None:
         super().__init__()
         widths = [width << level for level in range((size // GRID).bit_length() - 1)]
         top = widths[3]
         self.body = nn.Sequential(
             nn.Conv2d(3, width, 4, 2, padding=1, bias=False),
             nn.LeakyReLU(SLOPE, inplace=True),
-            *(_normed_conv(a, b, halve=True) for a, b in pairwise(widths)),
-            *(_normed_conv(a, b, halve=False) for a, b in pairwise(widths[:2:-1])),
+            *(_NormedConv(a, b, backend, halve=True) for a, b in pairwise(widths)),
+            *(_NormedConv(a, b, backend, halve=False) for a, b in pairwise(widths[:2:-1])),
         )
         self.alone = nn.Conv2d(top, 1, GRID)
         self.joint = nn.Sequential(
-            _normed_conv(top + code_size, top, halve=False), nn.Conv2d(top, 1, GRID)
+            _NormedConv(top + code_size, top, backend, halve=False), nn.Conv2d(top, 1, GRID)
         )
         for weight in self.parameters():
             if weight.dim() > 1:

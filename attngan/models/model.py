@@ -10,13 +10,14 @@ from torch import Tensor, nn
 from attngan.models.architecture import Architecture
 from attngan.models.generator import Generator
 from attngan.models.image_encoder import ImageProjections
+from attngan.models.poses import Poses
 from attngan.models.text_encoder import TextEncoder
 from attngan.text.tokenizer import TOKENIZERS
 from attngan.text.vocabulary import Vocabulary
 from dgm_core.model_file import ModelFormat, newer_release
 from dgm_core.ops import Backend
 
-FORMAT = ModelFormat("attngan", 1, "an attngan model")
+FORMAT = ModelFormat("attngan", 2, "an attngan model")
 BUNDLED_MODEL = Path(__file__).parent.parent / "weights" / "cub.safetensors"
 
 
@@ -28,11 +29,18 @@ class Model:
     generator: Generator
     image_projections: ImageProjections | None = None
     """Only training needs them."""
+    poses: Poses | None = None
+
+    def latents(self, noise: Tensor) -> Tensor:
+        """What the generator draws from, given rows of standard normal noise."""
+        return noise if self.poses is None else self.poses.forward(noise)
 
     def networks(self) -> nn.ModuleDict:
         networks = nn.ModuleDict({"text_encoder": self.text_encoder, "generator": self.generator})
         if self.image_projections is not None:
             networks["image_projections"] = self.image_projections
+        if self.poses is not None:
+            networks["poses"] = self.poses
         return networks
 
 
@@ -82,5 +90,8 @@ def assemble_model(
             tensors["image_projections.image.weight"].shape[1],
             architecture.code_size,
         )
+    if "poses.table" in tensors:
+        size = architecture.noise_size + architecture.condition_size
+        model.poses = Poses(torch.empty(max(1, len(tensors["poses.table"])), size))
     model.networks().eval().load_state_dict(tensors)
     return model

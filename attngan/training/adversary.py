@@ -9,6 +9,7 @@ from attngan.models.backbones import Backbone, Features
 from attngan.models.discriminators import Logits, PaperHead, feature_head_inputs, feature_heads
 from attngan.training.presets import GanSettings, Phase
 from attngan.training.views import augmented_view, resize
+from dgm_core.ops import Backend
 
 
 class Sight(NamedTuple):
@@ -22,14 +23,16 @@ class Sight(NamedTuple):
 
 
 class Adversary:
-    def __init__(self, settings: GanSettings, backbone: Backbone, code_size: int) -> None:
+    def __init__(
+        self, settings: GanSettings, backbone: Backbone, code_size: int, backend: Backend
+    ) -> None:
         self.backbone = backbone
         self.on_features = settings.discriminator == "features"
         width = settings.discriminator_width
         self.heads = nn.ModuleList(
             feature_heads(backbone.channels, width, code_size)
             if self.on_features
-            else [PaperHead(size, width, code_size) for size in STAGE_SIZES]
+            else [PaperHead(size, width, code_size, backend) for size in STAGE_SIZES]
         )
 
     def see_fake(self, stages: dict[int, Tensor], phase: Phase) -> Sight:

@@ -13,6 +13,7 @@ from attngan.models.text_encoder import TextCodes
 from attngan.training import losses
 from attngan.training.adversary import Adversary, Sight
 from attngan.training.context import Context
+from attngan.training.moments import MomentMatching
 from attngan.training.presets import GanSettings, Phase
 from attngan.training.publishing import Publisher
 from attngan.training.views import resize
@@ -35,8 +36,13 @@ class GanTask:
         context.projections.requires_grad_(False)
         self.generator = model.generator.train()
         self.average = WeightAverage(self.generator, settings.average_half_life)
-        self.adversary = Adversary(settings, context.backbone, model.architecture.code_size)
+        self.adversary = Adversary(
+            settings, context.backbone, model.architecture.code_size, context.backend
+        )
         self.adversary.heads.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.matches_moments = self.adversary.on_features and settings.moment_weight > 0
+        channels = context.backbone.channels if self.matches_moments else ()
+        self.moments = MomentMatching(channels).to(self.device)
         self.publisher = Publisher(context, settings.validation_images)
         self.generator_learner, self.discriminator_learner = (
             Learner(network.parameters(), rate, settings.betas)
@@ -53,6 +59,7 @@ class GanTask:
             "generator": self.generator,
             "average": self.average,
             "discriminator": self.adversary.heads,
+            "moments": self.moments,
             "generator_optimizer": self.generator_learner,
             "discriminator_optimizer": self.discriminator_learner,
         }
@@ -78,13 +85,17 @@ class GanTask:
 
         loss = self._discriminator_loss(real, fake.detach(), text, wrong)
         report = {"discriminator": self.discriminator_learner.descend(loss, rate)}
+        if self.matches_moments and phase is self.phases[-1]:
+            assert real.features and fake.features
+            report["moments"] = self.moments(real.features.maps, fake.features.maps, step)
         if moves:
             labels = batch.labels.to(self.device, non_blocking=True)
             loss, terms = self._generator_loss(drawing, fake, text, labels, phase)
+            loss = loss + self.settings.moment_weight * report.get("moments", 0)
             self.generator_learner.descend(loss, rate)
-            report |= {name: value.detach() for name, value in terms.items()}
+            report |= terms
             self.average.update(self.generator, step)
-        return report
+        return {name: value.detach() for name, value in report.items()}
 
     def publish(self) -> Snapshot:
         return self.publisher.publish(self.average)
@@ -114,7 +125,7 @@ class GanTask:
         self, drawing: Drawing, fake: Sight, text: TextCodes, labels: Tensor, phase: Phase
     ) -> tuple[Tensor, dict[str, Tensor]]:
         adversary, final = self.adversary, drawing.images[phase.size]
-        with self.context.autocast():
+        with self.context.autocast(), self.discriminator_learner.frozen():
             on_fake = adversary.judge(fake, text.sentence)
             features = self.context.backbone(final) if fake.features is None else fake.features
         image = self.context.projections(features.regions.float(), features.pooled.float())

@@ -47,6 +47,8 @@ class GanSettings:
     damsm_weight: Weight = 5.0
     backdrop_weight: Weight = 0.0
     """Of the loss that leaves the background to the noise. Only for photos cropped to a box."""
+    moment_weight: Weight = 0.0
+    """Of the Fréchet distance on the backbone's features, in the last phase. For "features"."""
     decay_from: Share = 1.0
     """From this share of the budget, both learning rates fall linearly to a fifth."""
     average_half_life: Positive = 700
@@ -66,10 +68,23 @@ class GanSettings:
 
 
 @dataclass(frozen=True)
+class PoseSettings:
+    """Only for photos cropped to a box."""
+
+    candidates: Count = 0
+    kept_share: Share = 0.18
+    variety: Share = 0.6
+    """At 0, plain backgrounds and common subjects win. At 1, appearance earns nothing."""
+    budget_share: Decay = 0.05
+    """Of a run's minutes."""
+
+
+@dataclass(frozen=True)
 class Preset:
     architecture: Architecture = field(default_factory=Architecture)
     damsm: DamsmSettings = field(default_factory=DamsmSettings)
     gan: GanSettings = field(default_factory=GanSettings)
+    poses: PoseSettings = field(default_factory=PoseSettings)
     min_word_count: Count = 1
     fragment_share: Share = 0.0
     """How often a caption is cut to a few words, so that short captions work too."""
@@ -110,9 +125,11 @@ CPU = Preset(
         betas=(0.0, 0.99),
         damsm_weight=0.2,
         backdrop_weight=3.0,
+        moment_weight=4.0,
         decay_from=0.7,
         average_half_life=300,
     ),
+    PoseSettings(candidates=8192),
     min_word_count=4,
     fragment_share=0.2,
     validation_share=0.04,
@@ -152,6 +169,7 @@ TINY = Preset(
         generator_learning_rate=2e-3,
         discriminator_learning_rate=2e-3,
         damsm_weight=0.5,
+        moment_weight=0.0,
         warm_up_steps=10,
         validation_images=8,
     ),

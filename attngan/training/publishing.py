@@ -41,14 +41,20 @@ class Publisher:
         save_model(model, context.folder / MODEL_FILE, torch.float16)
         return Snapshot({self.score_name: self._kid(generator)}, self._grid(generator))
 
-    def _draw(self, generator: Generator, captions: Tokens) -> Tensor:
-        drawing = generator.forward(*self.context.generator_inputs(captions), STAGE_SIZES[-1:])
+    def _draw(self, generator: Generator, captions: Tokens, posed: bool = False) -> Tensor:
+        text, noise, condition = self.context.generator_inputs(captions)
+        if posed:
+            latents = self.context.model.latents(torch.cat([noise, condition], 1))
+            noise, condition = latents.tensor_split([noise.shape[1]], 1)
+        drawing = generator.forward(text, noise, condition, STAGE_SIZES[-1:])
         return drawing.images[STAGE_SIZES[-1]]
 
     def _grid(self, generator: Generator) -> Image.Image:
         """One caption a column."""
         captions, words = self.captions[:SAMPLE_COLUMNS], self.context.model.vocabulary.words
-        rows = [self._draw(generator, pad_captions(captions)) for _ in range(SAMPLE_ROWS)]
+        rows = [
+            self._draw(generator, pad_captions(captions), posed=True) for _ in range(SAMPLE_ROWS)
+        ]
         titles = [" ".join(words[token] for token in caption) for caption in captions]
         return image_grid(to_pictures(torch.cat(rows)), titles)
 

@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from attngan.models.model import Model, load_model
 from attngan.training.context import Context
 from attngan.training.damsm import DamsmTask
 from attngan.training.gan import GanTask
+from attngan.training.posing import PoseStage
 from attngan.training.presets import Preset
 from attngan.training.starting_point import (
     for_fine_tuning,
@@ -31,6 +34,8 @@ from dgm_core.training import MODEL_FILE, Budget, Run, claim_run, position_in, t
 from dgm_core.training.distributed import joined
 
 SECONDS_TO_EXIT = 2
+REPUBLISHING_SHARE = 0.25
+"""Of the poses' time: writing the model again, with them."""
 
 
 def train_attngan(
@@ -86,10 +91,20 @@ def train_attngan(
                 preset.validation_share,
             )
             context = Context(model, backbone, data, target, backend, out)
-            torch.backends.cudnn.benchmark = True
             deadline = started + budget.seconds - SECONDS_TO_EXIT
-            _train(context, preset, run, budget.steps, deadline, needs_damsm, init is not None)
+            with _timed_convolutions():
+                _train(context, preset, run, budget, deadline, needs_damsm, init is not None)
     return out / MODEL_FILE
+
+
+@contextmanager
+def _timed_convolutions() -> Iterator[None]:
+    """Shapes repeat in training, so it pays cuDNN to time its algorithms."""
+    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before
 
 
 def _load_donor(init: Path | None, damsm: Path | None, backend: Backend) -> Model | None:
@@ -107,7 +122,7 @@ def _train(
     context: Context,
     preset: Preset,
     run: Run,
-    steps: float,
+    whole: Budget,
     deadline: float,
     needs_damsm: bool,
     continued: bool,
@@ -120,8 +135,15 @@ def _train(
             damsm = for_fine_tuning(damsm, len(context.data.split))
         seconds = deadline - time.monotonic()
         share = damsm.budget_share if seconds < math.inf else 1
-        budget = Budget(min(damsm.steps, steps), seconds * share)
+        budget = Budget(min(damsm.steps, whole.steps), seconds * share)
         train(DamsmTask(context, damsm), budget, run)
-    gan = GanTask(context, preset.gan, continued)
-    if not train(gan, Budget(steps, deadline - time.monotonic() - earlier_seconds), run).step:
+    gan, poses = GanTask(context, preset.gan, continued), PoseStage(context, preset.poses, run.seed)
+    timed_poses = poses.wanted and whole.seconds < math.inf
+    reserve = preset.poses.budget_share * whole.seconds if timed_poses else 0
+    seconds = deadline - time.monotonic() - earlier_seconds - reserve
+    position = train(gan, Budget(whole.steps, seconds), run)
+    if not position.step:
         raise InputError("the minutes ran out before the first GAN step: give it more")
+    stop = min(deadline, time.monotonic() + reserve) if timed_poses else math.inf
+    if poses.renew(gan.average.network, position, stop - REPUBLISHING_SHARE * reserve):
+        train(gan, Budget(position.step), run)  # with no step left, it only publishes

@@ -35,7 +35,7 @@ def with_new_generator(donor: Model, preset: Preset, backend: Backend) -> Model:
     )
     generator = Generator(architecture, backend)
     generator.initialise()
-    return replace(donor, architecture=architecture, generator=generator)
+    return replace(donor, architecture=architecture, generator=generator, poses=None)
 
 
 def _count_words(

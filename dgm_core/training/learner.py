@@ -1,6 +1,7 @@
 """An optimiser whose gradients are averaged over all training processes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -38,6 +39,17 @@ class Learner:
         self.optimizer.param_groups[0]["lr"] = self.optimizer.defaults["lr"] * rate_factor
         self.optimizer.step()
         return loss.detach()
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """For a forward pass of another's loss: fused operators then skip these gradients."""
+        for parameter in self.parameters:
+            parameter.requires_grad_(False)
+        try:
+            yield
+        finally:
+            for parameter in self.parameters:
+                parameter.requires_grad_(True)
 
     def state_dict(self) -> Mapping[str, Any]:
         return self.optimizer.state_dict()
