@@ -55,7 +55,7 @@ def test_inception_gives_the_papers_features_and_never_trains(monkeypatch):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format_version": 2}, "newer release"),
+        ({"format_version": 99}, "newer release"),
         ({"vocabulary": ["<end>", "bird"]}, "disagree"),
         (None, "not an attngan model"),
     ],
