@@ -19,7 +19,7 @@ from attngan.training.publishing import Publisher
 from attngan.training.views import resize
 from dgm_core.training import Learner, Position, Snapshot, Stateful, WeightAverage
 
-STAGE_WEIGHT = 10.0
+STAGE_WEIGHT, EDGE_WEIGHT = 10.0, 40.0
 
 
 class GanTask:
@@ -135,9 +135,11 @@ class GanTask:
         damsm = damsm + losses.sentence_losses(image, text, labels)
         kl = losses.kl_loss(drawing.mean, drawing.log_variance)
         loss = adversarial + self.settings.damsm_weight * damsm.sum() + kl
-        if adversary.on_features:  # earlier stages have no head, so they follow the last one
+        if adversary.on_features:
+            if phase is self.phases[-1]:
+                loss = loss + EDGE_WEIGHT * losses.edge_loss(final)
             for size, stage in drawing.images.items():
-                if size < phase.size:
+                if size < phase.size:  # earlier stages have no head, so they follow the last one
                     loss = loss + STAGE_WEIGHT * F.mse_loss(stage, resize(final.detach(), size))
         report = {"generator": adversarial, "damsm": damsm.sum(), "kl": kl}
         if twins := self._twins(phase):

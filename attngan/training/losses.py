@@ -54,6 +54,12 @@ def backdrop_loss(first: Tensor, second: Tensor) -> Tensor:
     return (difference.sum() - inner.sum()) / (difference.numel() - inner.numel())
 
 
+def edge_loss(images: Tensor) -> Tensor:
+    """How much the outer three rings of pixels differ. Heads on crops miss a line drawn there."""
+    strips = images[..., :3], images[..., -3:], images.mT[..., :3], images.mT[..., -3:]
+    return torch.stack(strips).diff().square().mean()
+
+
 def discriminator_loss(real: Logits, fake: Logits, hinge: bool) -> Tensor:
     def cost(margin: Tensor) -> Tensor:
         return (F.relu(1 - margin) if hinge else F.softplus(-margin)).float().mean()

@@ -5,7 +5,9 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
+from PIL import Image, ImageOps
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -75,9 +77,7 @@ class PoseStage:
         for step in steps[: MAX_PHOTOS // size]:
             if time.monotonic() > deadline:
                 return torch.empty(0), torch.empty(0)
-            maps.append(
-                self._see(data.images(data.batch(step, size).indices, step, context.device))[0]
-            )
+            maps.append(self._see(self._uncropped(data.batch(step, size).indices))[0])
         mean = torch.cat(maps).mean(0)
         photos = _layouts(torch.cat(maps) - mean)
         fold_blocks(generator := copy.deepcopy(generator))
@@ -93,6 +93,12 @@ class PoseStage:
                 break
         noises, scores, appearances = map(torch.cat, zip(*found, strict=True))
         return noises, scores - self.settings.variety * explained_by(appearances, scores)
+
+    def _uncropped(self, indices: list[int]) -> Tensor:
+        """Each photo's largest central square. Training's crops often cut off a beak or a tail."""
+        photos = (Image.fromarray(self.context.data.split.pixels(index)) for index in indices)
+        squares = np.array([ImageOps.fit(photo, (VIEW_SIZE, VIEW_SIZE)) for photo in photos])
+        return torch.from_numpy(squares).to(self.context.device).permute(0, 3, 1, 2) / 127.5 - 1
 
     def _see(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """A grid of unit feature vectors [B, C, regions], and the pooled features."""

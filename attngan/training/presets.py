@@ -72,8 +72,8 @@ class PoseSettings:
     """Only for photos cropped to a box."""
 
     candidates: Count = 0
-    kept_share: Share = 0.18
-    variety: Share = 0.6
+    kept_share: Share = 0.1
+    variety: Share = 0.2
     """At 0, plain backgrounds and common subjects win. At 1, appearance earns nothing."""
     budget_share: Decay = 0.05
     """Of a run's minutes."""
