@@ -30,6 +30,7 @@ class GanTask:
         self.context, self.settings, self.device = context, settings, context.device
         self.phases = (replace(settings.phases[-1], start=0.0),) if continued else settings.phases
         self.warm_up_steps = settings.warm_up_steps if continued else 0
+        self.moment_start = 0 if continued else settings.moment_start
         self.holds_backdrop = context.data.split.boxed and settings.backdrop_weight > 0
         model = context.model
         model.text_encoder.requires_grad_(False).eval()
@@ -85,7 +86,7 @@ class GanTask:
 
         loss = self._discriminator_loss(real, fake.detach(), text, wrong)
         report = {"discriminator": self.discriminator_learner.descend(loss, rate)}
-        if self.matches_moments and phase is self.phases[-1]:
+        if self.matches_moments and phase is self.phases[-1] and step >= self.moment_start:
             assert real.features and fake.features
             report["moments"] = self.moments(real.features.maps, fake.features.maps, step)
         if moves:

@@ -49,6 +49,8 @@ class GanSettings:
     """Of the loss that leaves the background to the noise. Only for photos cropped to a box."""
     moment_weight: Weight = 0.0
     """Of the Fréchet distance on the backbone's features, in the last phase. For "features"."""
+    moment_start: Count = 0
+    """The step before which a new generator is spared that loss."""
     decay_from: Share = 1.0
     """From this share of the budget, both learning rates fall linearly to a fifth."""
     average_half_life: Positive = 700
@@ -126,6 +128,7 @@ CPU = Preset(
         damsm_weight=0.2,
         backdrop_weight=3.0,
         moment_weight=4.0,
+        moment_start=5000,
         decay_from=0.7,
         average_half_life=300,
     ),
@@ -170,6 +173,7 @@ TINY = Preset(
         discriminator_learning_rate=2e-3,
         damsm_weight=0.5,
         moment_weight=0.0,
+        moment_start=0,
         warm_up_steps=10,
         validation_images=8,
     ),

@@ -49,10 +49,11 @@ def test_the_loss_is_the_frechet_distance_and_its_gradient_lowers_it(monkeypatch
 def test_it_moves_the_generator_and_resumes(toy_dataset, tmp_path, brief, monkeypatch):
     monkeypatch.setattr(moments, "LEAST_IMAGES", 4)
 
-    def weights(name, weight, budgets):
+    def weights(name, weight, budgets, start=0):
         gan = replace(
             brief.gan, phases=(Phase(0.0, 64, 4, 64),), moment_weight=weight, decay_from=1
         )
+        gan = replace(gan, moment_start=start)
         for steps in budgets:
             preset, folder = replace(brief, gan=gan), tmp_path / name
             model = train_attngan(toy_dataset, folder, preset, steps=steps, seed=0, device="cpu")
@@ -60,4 +61,5 @@ def test_it_moves_the_generator_and_resumes(toy_dataset, tmp_path, brief, monkey
 
     unbroken = weights("unbroken", 4.0, [4])
     assert torch.equal(weights("resumed", 4.0, [2, 4]), unbroken)
-    assert not torch.equal(weights("without", 0.0, [4]), unbroken)
+    assert not torch.equal(without := weights("without", 0.0, [4]), unbroken)
+    assert torch.equal(weights("too early", 4.0, [4], start=4), without)
