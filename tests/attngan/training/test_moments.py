@@ -50,10 +50,8 @@ def test_it_moves_the_generator_and_resumes(toy_dataset, tmp_path, brief, monkey
     monkeypatch.setattr(moments, "LEAST_IMAGES", 4)
 
     def weights(name, weight, budgets, start=0):
-        gan = replace(
-            brief.gan, phases=(Phase(0.0, 64, 4, 64),), moment_weight=weight, decay_from=1
-        )
-        gan = replace(gan, moment_start=start)
+        gan = replace(brief.gan, phases=(Phase(0.0, 64, 4, 64),), decay_from=1)
+        gan = replace(gan, moment_weight=weight, moment_start=start)
         for steps in budgets:
             preset, folder = replace(brief, gan=gan), tmp_path / name
             model = train_attngan(toy_dataset, folder, preset, steps=steps, seed=0, device="cpu")

@@ -57,10 +57,11 @@ def test_it_keeps_the_noise_that_draws_whole_subjects(toy_dataset, tmp_path):
     model = new_model(split, TINY, "auto")
     data = TrainingData(split, model.vocabulary, 32, 0.0, seed=0)
     context = Context(model, load_backbone("random", CPU, "auto"), data, CPU, "auto", tmp_path)
-    stage = posing.PoseStage(context, PoseSettings(candidates=96, variety=0), seed=0)
+    settings = PoseSettings(candidates=96, kept_share=0.18, variety=0)
+    stage = posing.PoseStage(context, settings, seed=0)
     assert not stage.renew(HalfBroken(data), Position(96), deadline=0) and model.poses is None
     assert stage.renew(HalfBroken(data), Position(96), math.inf)
-    assert len(model.poses.table) == 9 and (model.poses.table[:, 0] > 0).all()
+    assert len(model.poses.table) == 17 and (model.poses.table[:, 0] > 0).all()
 
 
 def test_appearance_explains_only_its_own_part_of_a_score():
