@@ -1,7 +1,9 @@
 """The paper's figure: for each stage, where its most attended words fall."""
 
+import torch
 from PIL import Image
 from torch import Tensor
+from torch.nn import functional as F
 
 from attngan.text_to_image import Sample
 from dgm_core.pictures import image_grid
@@ -28,6 +30,15 @@ def attention_figure(sample: Sample) -> Image.Image:
         figure.paste(row, (0, top))
         top += row.height
     return figure
+
+
+def mean_attention(sample: Sample) -> Tensor:
+    """[words, S, S]: each word's weights, averaged over the stages at the finest one's size."""
+    size = max(sample.attention) // 2
+    stages = [
+        F.interpolate(maps[None], size, mode="bilinear") for maps in sample.attention.values()
+    ]
+    return torch.cat(stages).mean(0)
 
 
 def lit_by(image: Image.Image, weights: Tensor) -> Image.Image:

@@ -20,9 +20,10 @@ class _WholeModel(nn.Module):
 
     def __init__(self, model: Model) -> None:
         super().__init__()
-        self.embedding, self.generator = model.text_encoder.embedding, model.generator
-        self.poses = model.poses or nn.Identity()
-        lstm, weights = model.text_encoder.lstm, model.text_encoder.lstm.state_dict()
+        encoder = model.prompt_encoder
+        self.embedding, self.generator = encoder.embedding, model.generator
+        self.noise_table, self.pose_library = model.noise_table or nn.Identity(), model.pose_library
+        lstm, weights = encoder.lstm, encoder.lstm.state_dict()
         self.directions = nn.ModuleList()
         for suffix in ("", "_reverse"):
             direction = nn.LSTM(lstm.input_size, lstm.hidden_size, batch_first=True)
@@ -39,10 +40,10 @@ class _WholeModel(nn.Module):
         sentence = torch.cat(
             [onward.gather(1, mirror[:, :1])[:, 0], words[:, 0, onward.shape[2] :]], 1
         )
-        noise, size = self.poses(noise), self.generator.architecture.noise_size
+        pose = None if self.pose_library is None else self.pose_library(tokens, noise)
         text = TextCodes(words, sentence, lengths)
-        drawing = self.generator(text, noise[:, :size], noise[:, size:], STAGE_SIZES[-1:])
-        image: Tensor = drawing.images[STAGE_SIZES[-1]]
+        output = self.generator(text, self.noise_table(noise), pose, STAGE_SIZES[-1:])
+        image: Tensor = output.images[STAGE_SIZES[-1]]
         return image
 
 
@@ -53,7 +54,7 @@ def export_onnx(model: Model, path: Path) -> None:
     architecture = model.architecture
     fold_blocks(model.generator)
     tokens = torch.ones(2, architecture.max_words, dtype=torch.int64)
-    noise = torch.zeros(2, architecture.noise_size + architecture.condition_size)
+    noise = torch.zeros(2, architecture.latent_size)
     program = torch.onnx.export(
         _WholeModel(model).eval(),
         (tokens, noise),

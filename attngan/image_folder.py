@@ -1,5 +1,6 @@
 """Writing samples as numbered PNG files, without touching any file that is already there."""
 
+import json
 import re
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from attngan.attention_figure import attention_figure
+from attngan.pose.files import PNG_FIELD
 from attngan.text_to_image import Sample
 
 DIGITS = 6
@@ -21,6 +23,8 @@ def provenance(sample: Sample, model_name: str) -> PngInfo:
         "model": model_name,
     }.items():
         record.add_text(key, str(value).encode(errors="replace").decode())
+    if sample.pose:
+        record.add_text(PNG_FIELD, json.dumps(sample.pose))
     return record
 
 

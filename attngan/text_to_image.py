@@ -15,9 +15,11 @@ from torch import Tensor
 from attngan.limits import MAX_IMAGES, MAX_SEED
 from attngan.models.architecture import STAGE_SIZES
 from attngan.models.blocks import fold_blocks
-from attngan.models.generator import Drawing
+from attngan.models.generator import GeneratorOutput
 from attngan.models.model import BUNDLED_MODEL, Model, load_model
 from attngan.models.text_encoder import TextCodes
+from attngan.pose.files import PoseRecord, PoseSource, read_pose, to_records
+from attngan.pose.pose import Pose
 from attngan.text.encoding import Caption, pad_captions, read_caption
 from dgm_core.devices import Precision, has_fast_bf16, resolve_device
 from dgm_core.errors import InputError
@@ -39,6 +41,8 @@ class Sample:
     """By size. The 64 and 128 px ones are there if asked for."""
     attention: dict[int, Tensor]
     """If asked for: by stage size, each word's weight at each pixel [words, size / 2, size / 2]."""
+    pose: PoseRecord | None = None
+    """If the model takes poses. Pass it as `pose=` to keep it under another caption or seed."""
 
     @property
     def image(self) -> Image.Image:
@@ -97,8 +101,13 @@ class TextToImage:
         truncation: float = 1.0,
         stages: bool = False,
         attention: bool = False,
+        pose: PoseSource | None = None,
     ) -> Result:
-        """`count` images of each caption. Image k of the call uses `seed` + k."""
+        """`count` images of each caption. Image k of the call uses `seed` + k.
+
+        `pose` is a sample's `pose`, or an image or the path of one, or the path of a JSON file.
+        Without it, each seed picks a pose that suits its caption.
+        """
         texts = [captions] if isinstance(captions, str) else captions
         seed = random_seed() if seed is None else seed
         samples = self.stream(
@@ -108,6 +117,7 @@ class TextToImage:
             truncation=truncation,
             stages=stages,
             attention=attention,
+            pose=pose,
         )
         return Result(list(samples), seed)
 
@@ -120,6 +130,7 @@ class TextToImage:
         truncation: float = 1.0,
         stages: bool = False,
         attention: bool = False,
+        pose: PoseSource | None = None,
     ) -> Iterator[Sample]:
         """As `generate`, for captions from `read`, but holding only one batch at a time."""
         if not captions:
@@ -132,28 +143,34 @@ class TextToImage:
             raise InputError(f"the seed must be between 0 and {MAX_SEED}, not {seed}")
         if not 0 <= truncation <= 2:
             raise InputError(f"the truncation must be between 0 and 2, not {truncation}")
+        given = None if pose is None else read_pose(pose, self.model)
         jobs = enumerate((caption for caption in captions for _ in range(count)), seed)
         size = CPU_BATCH_SIZE if self.device.type == "cpu" else GPU_BATCH_SIZE
         return (
             sample
             for batch in iter(lambda: list(islice(jobs, size)), [])
-            for sample in self._samples(batch, truncation, stages or attention, attention)
+            for sample in self._samples(batch, truncation, stages or attention, attention, given)
         )
+
+    def tokens(self, captions: Iterable[Caption]) -> tuple[Tensor, Tensor]:
+        """Word ids [B, L], padded with zeros, and lengths [B]."""
+        ids = self.model.vocabulary.ids
+        return pad_captions([[ids[word] for word in caption.words] for caption in captions])
 
     @torch.inference_mode()
     def encode(self, captions: Iterable[Caption]) -> TextCodes:
-        ids = [[self.model.vocabulary.ids[word] for word in caption.words] for caption in captions]
+        """The codes that the generator reads."""
         with _without_tf32(self.device):
-            return self.model.text_encoder.forward(*pad_captions(ids))
+            return self.model.prompt_encoder.forward(*self.tokens(captions))
 
     def noise(self, seeds: Iterable[int]) -> Tensor:
         """A row for each seed: the generator's noise, then the condition's. Drawn on the CPU."""
-        size = self.model.architecture.noise_size + self.model.architecture.condition_size
+        size = self.model.architecture.latent_size
         sources = (torch.Generator().manual_seed(seed) for seed in seeds)
         return torch.stack([torch.randn(size, generator=s, dtype=torch.float32) for s in sources])
 
     def latents(self, seeds: Iterable[int], truncation: float = 1.0) -> Tensor:
-        """Each seed's noise, moved near one of the model's poses if it has any."""
+        """Each seed's noise, as the generator gets it."""
         return self.model.latents(truncation * self.noise(seeds).to(self.device))
 
     @torch.inference_mode()
@@ -161,35 +178,51 @@ class TextToImage:
         self,
         text: TextCodes,
         latents: Tensor,
+        pose: Pose | None = None,
         sizes: Collection[int] = STAGE_SIZES[-1:],
         keep_attention: bool = False,
         after_level: Callable[[Tensor], Tensor] = lambda features: features,
-    ) -> Drawing:
+    ) -> GeneratorOutput:
         """Run the generator at this object's precision."""
-        noises = latents.to(self.device).tensor_split([self.model.architecture.noise_size], 1)
         with (
             torch.autocast(self.device.type, torch.bfloat16, self.bf16),
             _without_tf32(self.device),
         ):
             return self.model.generator.forward(
-                text, noises[0], noises[1], sizes, keep_attention, after_level
+                text, latents.to(self.device), pose, sizes, keep_attention, after_level
             )
 
     def _samples(
-        self, jobs: list[tuple[int, Caption]], truncation: float, stages: bool, attention: bool
+        self,
+        jobs: list[tuple[int, Caption]],
+        truncation: float,
+        stages: bool,
+        attention: bool,
+        given: tuple[Tensor, Tensor | None] | None,
     ) -> list[Sample]:
-        text = self.encode(caption for _, caption in jobs)
+        captions = [caption for _, caption in jobs]
         latents = self.latents((seed for seed, _ in jobs), truncation)
+        pose = self.model.choose_pose(self.tokens(captions)[0], latents)
+        if pose is not None and given is not None:
+            pose = Pose(
+                *(
+                    old if new is None else new.to(old).expand_as(old)
+                    for old, new in zip(pose, given, strict=True)
+                )
+            )
+        skeleton = self.model.generator.skeleton
+        records = to_records(pose, skeleton) if pose and skeleton else None
         sizes = STAGE_SIZES if stages else STAGE_SIZES[-1:]
-        drawing = self.draw(text, latents, sizes, keep_attention=attention)
-        pictures = {size: to_pictures(images) for size, images in drawing.images.items()}
-        weights = {size: maps.float().cpu() for size, maps in drawing.attention.items()}
+        output = self.draw(self.encode(captions), latents, pose, sizes, keep_attention=attention)
+        pictures = {size: to_pictures(images) for size, images in output.images.items()}
+        weights = {size: maps.float().cpu() for size, maps in output.attention.items()}
         return [
             Sample(
                 caption,
                 seed,
                 {size: batch[row] for size, batch in pictures.items()},
                 {size: maps[row, : len(caption.words)] for size, maps in weights.items()},
+                records[row] if records else None,
             )
             for row, (seed, caption) in enumerate(jobs)
         ]

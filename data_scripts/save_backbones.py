@@ -14,7 +14,7 @@ def main() -> None:
     parser.add_argument("--half", action="store_true", help="float16 filters: half the size")
     given = parser.parse_args()
     given.folder.mkdir(parents=True, exist_ok=True)
-    for repository in (pretrained.RESNET18, pretrained.INCEPTION_V3, pretrained.DINOV2_SMALL):
+    for repository in pretrained.REPOSITORIES:
         weights = {
             name: tensor.half() if given.half and tensor.dim() > 1 else tensor
             for name, tensor in pretrained.read_weights(repository).items()

@@ -44,7 +44,7 @@ def read_changes(config: Path | None, assignments: Iterable[str]) -> dict[str, A
         except tomllib.TOMLDecodeError:  # a word needs no quotes
             value = text
         nested = reduce(lambda inner, key: {key: inner}, reversed(name.split(".")), value)
-        changes = _merged(changes, nested)
+        changes = merged(changes, nested)
     return changes
 
 
@@ -54,9 +54,7 @@ def override(settings: Settings, changes: Mapping[str, Any]) -> Settings:
 
     current = asdict(settings)  # type: ignore[call-overload]
     try:
-        return TypeAdapter(type(settings)).validate_python(
-            _merged(current, changes), extra="forbid"
-        )
+        return TypeAdapter(type(settings)).validate_python(merged(current, changes), extra="forbid")
     except ValidationError as error:
         fault = error.errors()[0]
     name = ".".join(map(str, fault["loc"]))
@@ -76,9 +74,10 @@ def differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str
     return [name for name, value in _flattened(first).items() if other.get(name) != value]
 
 
-def _merged(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
+def merged(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
+    """`old` with the values of `new`, group by group."""
     return {**old} | {
-        name: _merged(old[name], value)
+        name: merged(old[name], value)
         if isinstance(value, dict) and isinstance(old.get(name), dict)
         else value
         for name, value in new.items()

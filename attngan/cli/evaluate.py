@@ -77,3 +77,13 @@ def evaluate(
             f"In {swap.trials} trials, a colour word adds its colour to {swap.centre_gain:.1%} "
             f"of the centre and {swap.border_gain:.1%} of the border"
         )
+    if parts := found.part_colours:
+        attention = (
+            ""
+            if parts.attention is None
+            else f", and {parts.attention:.1%} attend most to their words"
+        )
+        print(
+            f"In {parts.trials} trials, {parts.each:.1%} of named parts have their colour"
+            + attention
+        )

@@ -26,6 +26,10 @@ def generate(
     truncation: Annotated[
         float, typer.Option(metavar="T", help="Scales the noise: under 1 is safer, less varied.")
     ] = 1.0,
+    pose: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="An earlier PNG, a JSON file of keypoints, or a photo."),
+    ] = None,
     precision: Literal["auto", "fp32", "bf16"] = "auto",
     device: options.Device = "auto",
     backend: options.Backend = "auto",
@@ -47,6 +51,7 @@ def generate(
         truncation=truncation,
         stages=stages,
         attention=attention,
+        pose=pose,
     )
     folder = ImageFolder(out, pipeline.name, stages)
     report_notes(read)

@@ -39,6 +39,7 @@ def train(
     started = time.monotonic()  # importing torch counts towards --minutes
     from attngan.training.presets import PRESETS
     from attngan.training.run import train_attngan
+    from attngan.training.upgrades import upgraded_settings
     from dgm_core.devices import resolve_device
     from dgm_core.settings import override, read_changes
 
@@ -46,7 +47,7 @@ def train(
     model = train_attngan(
         dataset,
         out,
-        override(recipe, read_changes(config, changes or [])),
+        override(recipe, upgraded_settings(read_changes(config, changes or []))),
         minutes=minutes,
         steps=steps,
         init=init,

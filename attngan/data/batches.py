@@ -6,9 +6,13 @@ from functools import lru_cache
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 from torch import Tensor
 
 from attngan.data.prepared import PreparedSplit
+from attngan.pose.framing import crop_around
+from attngan.pose.pose import Pose, mirror_keypoints, pose_of
+from attngan.pose.skeleton import Skeleton
 from attngan.text.encoding import pad_captions
 from attngan.text.spelling import known_form
 from attngan.text.vocabulary import Vocabulary
@@ -16,6 +20,8 @@ from dgm_core.errors import InputError
 from dgm_core.training.distributed import own_rows, world_size
 
 CROP_SIZE = 256
+LEAST_ZOOM = 0.86
+"""A crop around keypoints takes from this share to all of the photo's short side."""
 FRAGMENT_LENGTHS = range(3, 11)
 MIN_IMAGES_TO_HOLD_OUT = 2000
 
@@ -44,11 +50,14 @@ class TrainingData:
         fragment_share: float,
         seed: int,
         validation_share: float = 0.0,
+        skeleton: Skeleton | None = None,
     ) -> None:
+        """`skeleton` is the split's, if training uses its keypoints."""
+        self.skeleton = skeleton
         self.split, self.fragment_share, self.seed = split, fragment_share, seed
         self.vocabulary, self.max_words = vocabulary, max_words
         self._known = lru_cache(maxsize=2**17)(lambda word: known_form(word, vocabulary))
-        usable = np.flatnonzero([any(map(self._ids, entry.captions)) for entry in split.entries()])
+        usable = np.flatnonzero([any(map(self.ids, entry.captions)) for entry in split.entries()])
         if len(usable) < 2:
             raise InputError("training needs at least two images with captions in known words")
         self.labels = split.labels
@@ -76,28 +85,54 @@ class TrainingData:
     def caption(self, index: int, random: Random) -> list[int]:
         """One of the image's captions."""
         texts = self.split.entry(index).captions
-        return next(filter(None, (self._ids(texts[k]) for k in random.permutation(len(texts)))))
+        return next(filter(None, (self.ids(texts[k]) for k in random.permutation(len(texts)))))
 
     def images(self, indices: list[int], step: int | None, device: torch.device) -> Tensor:
         """Channels-last crops in [-1, 1]: random and randomly flipped, or central if no `step`."""
         crops, flips = self.crops(indices, step, for_gpu=device.type == "cuda")
-        pixels, flips = crops.to(device, non_blocking=True), flips.to(device, non_blocking=True)
-        pixels = torch.where(flips.view(-1, 1, 1, 1), pixels.flip(2), pixels)
-        return pixels.permute(0, 3, 1, 2).float().div_(127.5).sub_(1)
+        return _as_images(crops, flips.to(device, non_blocking=True))
+
+    def posed_images(
+        self, indices: list[int], step: int | None, device: torch.device, size: int = CROP_SIZE
+    ) -> tuple[Tensor, Pose]:
+        """As `images`, at `size` px, but cropped around the keypoints, and with their poses."""
+        assert self.skeleton is not None
+        crops = _new_crops(len(indices), size, for_gpu=device.type == "cuda")
+        points = np.zeros((len(indices), len(self.skeleton.keypoints), 3), np.float32)
+        draws = self._draws(len(indices), step, 4)
+        for crop, found, index, draw in zip(crops.numpy(), points, indices, draws, strict=True):
+            found[:] = self.split.entry(index).keypoint_array(len(found))
+            zoom = 0.97 if step is None else LEAST_ZOOM + (1 - LEAST_ZOOM) * draw[3]
+            photo = Image.fromarray(self.split.pixels(index))
+            crop[:], found[:] = crop_around(photo, found, zoom, 0.1 * (draw[:2] - 0.5), size)
+        flips = torch.from_numpy(draws[:, 2] < 0.5).to(device, non_blocking=True)
+        keypoints = torch.from_numpy(points).to(device, non_blocking=True)
+        flipped = mirror_keypoints(keypoints, self.skeleton)
+        images = _as_images(crops, flips)
+        return images, pose_of(images, torch.where(flips[:, None, None], flipped, keypoints))
+
+    def word_frequency(self, word: str) -> float:
+        """Up to a factor, by Zipf's law from its place in the vocabulary."""
+        return 1 / (10 + self.vocabulary.ids.get(word, len(self.vocabulary)))
 
     def crops(self, indices: list[int], step: int | None, for_gpu: bool) -> tuple[Tensor, Tensor]:
         """The host's part of `images`: bytes [B, 256, 256, 3], and which to flip."""
-        shape = len(indices), CROP_SIZE, CROP_SIZE, 3
-        crops = torch.empty(shape, dtype=torch.uint8, pin_memory=for_gpu)
-        draws = np.full((len(indices), 3), 0.5)
-        if step is not None:
-            random = np.random.default_rng([self.seed, 1, step])
-            draws = random.random((len(indices) * world_size(), 3))[own_rows(len(indices))]
+        crops, draws = (
+            _new_crops(len(indices), CROP_SIZE, for_gpu),
+            self._draws(len(indices), step, 3),
+        )
         for crop, index, draw in zip(crops.numpy(), indices, draws, strict=True):
             pixels = self.split.pixels(index)
             top, left = (draw[:2] * (np.array(pixels.shape[:2]) - CROP_SIZE + 1)).astype(int)
             crop[:] = pixels[top : top + CROP_SIZE, left : left + CROP_SIZE]
         return crops, torch.from_numpy(draws[:, 2] < 0.5)
+
+    def _draws(self, rows: int, step: int | None, columns: int) -> NDArray[np.float64]:
+        """Uniform numbers for this process's rows, or halves if there is no `step`."""
+        if step is None:
+            return np.full((rows, columns), 0.5)
+        random = np.random.default_rng([self.seed, 1, step])
+        return random.random((rows * world_size(), columns))[own_rows(rows)]
 
     def _shuffled(self, epoch: int) -> NDArray[np.int64]:
         return np.random.default_rng([self.seed, 2, epoch]).permutation(self.usable)
@@ -110,7 +145,8 @@ class TrainingData:
             pass
         return other
 
-    def _ids(self, text: str) -> list[int]:
+    def ids(self, text: str) -> list[int]:
+        """Of the known words of a caption."""
         words = map(self._known, self.vocabulary.tokenize(text))
         return [self.vocabulary.ids[word] for word in words if word][: self.max_words]
 
@@ -121,6 +157,16 @@ class TrainingData:
         length = min(len(ids), int(random.choice(FRAGMENT_LENGTHS)))
         start = random.integers(len(ids) - length + 1)
         return ids[start : start + length]
+
+
+def _new_crops(count: int, size: int, for_gpu: bool) -> Tensor:
+    return torch.empty((count, size, size, 3), dtype=torch.uint8, pin_memory=for_gpu)
+
+
+def _as_images(crops: Tensor, flips: Tensor) -> Tensor:
+    pixels = crops.to(flips.device, non_blocking=True)
+    pixels = torch.where(flips.view(-1, 1, 1, 1), pixels.flip(2), pixels)
+    return pixels.permute(0, 3, 1, 2).float().div_(127.5).sub_(1)
 
 
 def of_held_out_classes(labels: NDArray[np.int64], share: float) -> NDArray[np.bool_]:

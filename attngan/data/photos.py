@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from PIL import ExifTags, Image, ImageOps
 
+from attngan.pose.skeleton import Skeleton
 from dgm_core.files import read_lines
 from dgm_core.pictures import to_rgb
 
@@ -17,6 +19,9 @@ BOX_MARGIN = 1.5
 Rectangle = tuple[int, int, int, int]
 """Left, top, right, bottom."""
 
+Keypoints = tuple[tuple[float, float] | None, ...]
+"""The x and y of each of a skeleton's keypoints, in pixels. None where it is hidden."""
+
 
 @dataclass(frozen=True, slots=True)
 class Photo:
@@ -28,11 +33,19 @@ class Photo:
     """Photos with one label never serve as each other's mismatches."""
     box: tuple[float, float, float, float] | None = None
     """The subject's left, top, width and height."""
+    keypoints: Keypoints = ()
+    class_name: str = ""
+    """What a user would type to get this class, such as "blue jay"."""
 
     @property
     def captions(self) -> tuple[str, ...]:
         source = self.caption_source
         return tuple(read_lines(Path(source)).values()) if isinstance(source, str) else source
+
+
+class Source(NamedTuple):
+    splits: dict[str, list[Photo]]
+    skeleton: Skeleton | None = None
 
 
 def crop_region(photo: Photo) -> Rectangle:
@@ -61,6 +74,16 @@ def stored_size(region: Rectangle) -> tuple[int, int]:
     width, height = region[2] - region[0], region[3] - region[1]
     short = min(width, height)
     return width * SHORT_SIDE // short, height * SHORT_SIDE // short
+
+
+def stored_keypoints(photo: Photo, region: Rectangle) -> Keypoints:
+    """In the pixels of `stored_pixels`."""
+    left, top, right, _ = region
+    scale = stored_size(region)[0] / (right - left)
+    return tuple(
+        point and (round((point[0] - left) * scale, 1), round((point[1] - top) * scale, 1))
+        for point in photo.keypoints
+    )
 
 
 def stored_pixels(photo: Photo, region: Rectangle) -> bytes:

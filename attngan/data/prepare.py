@@ -11,7 +11,14 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
-from attngan.data.photos import Photo, Rectangle, crop_region, stored_pixels, stored_size
+from attngan.data.photos import (
+    Photo,
+    Rectangle,
+    crop_region,
+    stored_keypoints,
+    stored_pixels,
+    stored_size,
+)
 from attngan.data.prepared import (
     FORMAT,
     FORMAT_VERSION,
@@ -35,7 +42,7 @@ Crop = tuple[Photo, Rectangle]
 
 def prepare(source: Path, out: Path, report: Report = print) -> dict[str, int]:
     """Prepare the captioned photos in `source` into `out`. Returns each split's image count."""
-    splits = read_source(source)
+    splits, skeleton = read_source(source)
     files = [file(out, split) for split in splits for file in (pixels_file, entries_file)]
     _require_free_folder(out, {file.name for file in files})
     crops = {split: list(_plan(photos, report)) for split, photos in splits.items()}
@@ -57,7 +64,12 @@ def prepare(source: Path, out: Path, report: Report = print) -> dict[str, int]:
         split: {"images": count, "sha256": sha256_of(entries_file(out, split))}
         for split, count in counts.items()
     }
-    index = {"format": FORMAT, "format_version": FORMAT_VERSION, "splits": described}
+    index = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "splits": described,
+        "skeleton": skeleton and asdict(skeleton),
+    }
     with replace_atomically(out / INDEX_FILE) as stream:  # last: it marks the dataset as whole
         stream.write(json.dumps(index).encode())
     return counts
@@ -85,7 +97,15 @@ def _plan(photos: list[Photo], report: Report) -> Iterator[Crop]:
 
 def _entry(photo: Photo, region: Rectangle) -> Entry:
     captions = tuple(filter(tokenize, photo.captions))
-    return Entry(photo.name, photo.label, *stored_size(region), captions, photo.box is not None)
+    return Entry(
+        photo.name,
+        photo.label,
+        *stored_size(region),
+        captions,
+        photo.box is not None,
+        stored_keypoints(photo, region),
+        photo.class_name,
+    )
 
 
 def _write_split(crops: list[Crop], out: Path, split: str, report: Report) -> int:

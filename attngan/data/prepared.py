@@ -9,10 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from attngan.data.photos import Keypoints
+from attngan.pose.skeleton import Skeleton
 from dgm_core.errors import InputError
 from dgm_core.files import sha256_of
 
-FORMAT, FORMAT_VERSION = "attngan-dataset", 2
+FORMAT, FORMAT_VERSION = "attngan-dataset", 3
+OLDEST_VERSION = 2
+"""Version 2 is version 3 without keypoints and class names."""
 INDEX_FILE = "dataset.json"
 
 
@@ -25,6 +29,13 @@ class Entry:
     captions: tuple[str, ...]
     boxed: bool
     """Cropped around a subject's box, so that its border is background."""
+    keypoints: Keypoints = ()
+    class_name: str = ""
+
+    def keypoint_array(self, count: int) -> NDArray[np.float32]:
+        """[count, 3]: x, y and 1, or zeros for a keypoint that is hidden or was never marked."""
+        rows = [(*point, 1) if point else (0, 0, 0) for point in self.keypoints or [None] * count]
+        return np.array(rows, np.float32)
 
 
 def pixels_file(folder: Path, split: str) -> Path:
@@ -39,7 +50,9 @@ class PreparedSplit:
     """It keeps five numbers an image in memory. Pixels and captions are read when asked for."""
 
     def __init__(self, folder: Path, split: str) -> None:
-        description = _read_index(folder)["splits"].get(split)
+        index = _read_index(folder)
+        description = index["splits"].get(split)
+        self.skeleton = Skeleton.from_json(index["skeleton"]) if index.get("skeleton") else None
         if not description or not description["images"]:
             raise InputError(f"{folder} has no {split} images")
         self.digest: str = description["sha256"]
@@ -79,7 +92,8 @@ class PreparedSplit:
 
 def _parse(line: bytes) -> Entry:
     fields = json.loads(line)
-    return Entry(**{**fields, "captions": tuple(fields["captions"])})
+    keypoints = tuple(point and tuple(point) for point in fields.get("keypoints", ()))
+    return Entry(**{**fields, "captions": tuple(fields["captions"]), "keypoints": keypoints})
 
 
 def _read_index(folder: Path) -> dict[str, Any]:
@@ -92,6 +106,6 @@ def _read_index(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder} is not a prepared dataset: make one with attngan prepare")
     if version > FORMAT_VERSION:
         raise InputError(f"{folder} has format version {version}: upgrade attngan to read it")
-    if version < FORMAT_VERSION:
+    if version < OLDEST_VERSION:
         raise InputError(f"{folder} has the old format {version}: run attngan prepare again")
     return index

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 from typing import Any
 
-import numpy as np
 import torch
 from PIL import Image, ImageOps
 from torch import Tensor, nn
@@ -13,6 +12,7 @@ from torch.nn import functional as F
 from attngan.models import pretrained
 from attngan.models.backbones import load_backbone
 from attngan.text_to_image import TextToImage
+from dgm_core.pictures import to_tensor
 
 Extractor = Callable[[list[Image.Image]], Tensor]
 """From images to a row of features for each."""
@@ -37,11 +37,23 @@ def inception(device: torch.device) -> Extractor:
 
 def dinov2(device: torch.device) -> Extractor:
     """The class token of ViT-S/14, for the whole image at 224 px."""
-    network, (mean, std) = pretrained.dinov2_small().to(device), _imagenet_moments(device)
+    tokens = _dinov2_tokens(device)
+    return lambda images: tokens(images)[:, 0]
+
+
+def dinov2_patches(device: torch.device) -> Extractor:
+    """Its other tokens, as a map [384, 16, 16]."""
+    tokens = _dinov2_tokens(device)
+    return lambda images: tokens(images)[:, 1:].mT.unflatten(2, (16, 16))
+
+
+def _dinov2_tokens(device: torch.device) -> Extractor:
+    network: Any = pretrained.dinov2_small().to(device)
+    mean, std = _imagenet_moments(device)
 
     def extract(images: list[Image.Image]) -> Tensor:
         pixels = _pixels([image.resize((224, 224), BICUBIC) for image in images], device)
-        tokens: Tensor = network((pixels - mean) / std)
+        tokens: Tensor = network.forward_features((pixels - mean) / std)
         return tokens
 
     return extract
@@ -54,8 +66,8 @@ def damsm(pipeline: TextToImage) -> Extractor:
 
     def extract(images: list[Image.Image]) -> Tensor:
         assert model.image_projections is not None
-        pixels = _pixels([ImageOps.fit(image, (256, 256), BILINEAR) for image in images], device)
-        return F.normalize(model.image_projections.image(backbone(2 * pixels - 1).pooled))
+        pixels = to_tensor([ImageOps.fit(image, (256, 256), BILINEAR) for image in images])
+        return F.normalize(model.image_projections.image(backbone(pixels.to(device)).pooled))
 
     return extract
 
@@ -75,7 +87,8 @@ def extract_all(
 
 
 def _pixels(images: list[Image.Image], device: torch.device) -> Tensor:
-    return (torch.from_numpy(np.array(images)).to(device) / 255).permute(0, 3, 1, 2)
+    """In [0, 1]."""
+    return (to_tensor(images).to(device) + 1) / 2
 
 
 def _imagenet_moments(device: torch.device) -> Tensor:

@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 from attngan.evaluation import features, metrics
 from attngan.evaluation.colour_swap import ColourSwap, colour_swap
+from attngan.evaluation.part_colours import PartColours, part_colours
 from attngan.evaluation.reference import Photos, fixed_order, reference_photos
 from attngan.text.encoding import Caption
 from attngan.text_to_image import TextToImage
@@ -60,6 +61,7 @@ MEASURES = {
 PROTOCOLS = {name: measure.protocol for name, measure in MEASURES.items()} | {
     "r_precision": "1 in 100, by the model's own DAMSM; real: the reference photos",
     "colour_swap": "the colour word swapped at fixed noise; chance is 0.2",
+    "part_colours": "both of two named parts have their colour; real: by the photos' captions",
 }
 
 
@@ -73,6 +75,7 @@ class Scores:
     photos: int
     """In the reference set."""
     colour_swap: ColourSwap | None = None
+    part_colours: PartColours | None = None
 
 
 def evaluate(
@@ -83,14 +86,14 @@ def evaluate(
     split: str = "test",
     with_real: bool = True,
 ) -> Scores:
-    """Scores that the model cannot have (it lacks DAMSM, or a colour word) are left out."""
+    """Scores that need what the model or data lacks (DAMSM, a word, keypoints) are left out."""
     _check(names)
-    reference, others = reference_photos(dataset, split)
+    reference, training = reference_photos(dataset, split)
     places, captions = zip(*islice(reference.captions(pipeline), samples), strict=True)
     images = (sample.image for sample in pipeline.stream(list(captions), count=1, seed=0))
     ranks = "r_precision" in names and pipeline.model.image_projections is not None
     ranker = {"damsm": features.damsm(pipeline)} if ranks else {}
-    others = others.first(samples if with_real else 0)
+    others = training.first(samples if with_real else 0)
     generated, real, found = _compare(
         images, samples, reference, others, names, pipeline.device, ranker
     )
@@ -104,7 +107,14 @@ def evaluate(
     swap = colour_swap(pipeline) if "colour_swap" in names else None
     if swap:
         generated["colour_swap"] = swap.accuracy
-    return Scores(generated, real, samples, len(others), len(reference), swap)
+    parts = None
+    if "part_colours" in names:
+        parts = part_colours(pipeline, training, reference if with_real else None)
+    if parts:
+        generated["part_colours"] = parts.both
+    if parts and parts.real is not None:
+        real["part_colours"] = parts.real
+    return Scores(generated, real, samples, len(others), len(reference), swap, parts)
 
 
 def evaluate_folder(
@@ -159,4 +169,5 @@ def _compare(
 
 def _sentence_codes(pipeline: TextToImage, captions: tuple[Caption, ...]) -> Tensor:
     batches = (captions[start : start + 256] for start in range(0, len(captions), 256))
-    return F.normalize(torch.cat([pipeline.encode(batch).sentence.cpu() for batch in batches]))
+    encoder = pipeline.model.text_encoder  # DAMSM's, which the generator may not read
+    return F.normalize(torch.cat([encoder(*pipeline.tokens(b)).sentence.cpu() for b in batches]))

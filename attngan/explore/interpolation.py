@@ -9,6 +9,7 @@ from torch import Tensor
 
 from attngan.limits import MAX_FIGURE_IMAGES
 from attngan.models.architecture import STAGE_SIZES
+from attngan.pose.pose import blend_poses
 from attngan.text.encoding import Caption
 from attngan.text_to_image import TextToImage
 from dgm_core.errors import InputError
@@ -22,18 +23,21 @@ def interpolate(
     """The first and last frames are the images that `generate` gives for the two ends.
 
     Words of two captions do not pair up, so each level runs on both and its features are blended.
+    Keypoints move in straight lines.
     """
     if not 2 <= frames <= MAX_FIGURE_IMAGES:
         raise InputError(f"an interpolation has 2 to {MAX_FIGURE_IMAGES:,} frames, not {frames}")
     text, ends = pipeline.encode(captions), pipeline.latents(seeds)
+    poses = pipeline.model.choose_pose(pipeline.tokens(captions)[0], ends)
     pictures = []
     for share in torch.linspace(0, 1, frames).tolist():
         angle = share * math.pi / 2  # along a circle, which keeps the variance of independent noise
         noise = math.cos(angle) * ends[0] + math.sin(angle) * ends[1]
         noise = ends if seeds[0] == seeds[1] else noise.expand_as(ends)
         mixed = text._replace(sentence=_blend(text.sentence, share))
-        drawing = pipeline.draw(mixed, noise, after_level=partial(_blend, share=share))
-        pictures += to_pictures(drawing.images[STAGE_SIZES[-1]][:1])
+        pose = blend_poses(poses, share) if poses else None
+        output = pipeline.draw(mixed, noise, pose, after_level=partial(_blend, share=share))
+        pictures += to_pictures(output.images[STAGE_SIZES[-1]][:1])
     return pictures
 
 

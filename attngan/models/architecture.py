@@ -42,3 +42,12 @@ class Architecture:
             raise InputError(f"a generator has {levels + 1} widths and {levels} residual_blocks")
         if self.code_size % 2:
             raise InputError("code_size must be even: the LSTM has two directions")
+
+    @property
+    def latent_size(self) -> int:
+        """Of one image's noise: the generator's, then the condition's."""
+        return self.noise_size + self.condition_size
+
+    def width_at(self, size: int) -> int:
+        """The generator's channels at `size` px."""
+        return self.widths[(size // LEVEL_INPUT_SIZES[0]).bit_length() - 1]

@@ -68,8 +68,7 @@ class ResNet18(Backbone):
     def __init__(self, backend: Backend) -> None:
         super().__init__()
         source: Any = pretrained.resnet18()
-        self.register_buffer("mean", torch.tensor(pretrained.IMAGENET_MEAN).view(3, 1, 1) * 2 - 1)
-        self.register_buffer("std", torch.tensor(pretrained.IMAGENET_STD).view(3, 1, 1) * 2)
+        _register_imagenet_moments(self)
         # Pooling before the ReLU gives the same values with a quarter of the work.
         self.stem = nn.Sequential(_folded_conv(source.conv1, source.bn1), source.maxpool, nn.ReLU())
         self.layers = nn.ModuleList(
@@ -98,6 +97,47 @@ class InceptionV3(Backbone):
 
     def forward(self, images: Tensor) -> Features:
         return _run_layers(self.layers, F.interpolate(images, size=299, mode="bilinear"))
+
+
+class Dino(Backbone):
+    """DINO's ViT-S/16 (Caron et al., 2021): three blocks' patch tokens, then the class token.
+
+    It sees shapes where a ResNet sees textures. It is not DINOv2, which only evaluation uses.
+    """
+
+    TAPPED_BLOCKS = (3, 7, 11)
+    channels = (384,) * 4
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, size: int, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.size, self.dtype = size, dtype
+        self.network: Any = pretrained.vision_transformer(pretrained.DINO_SMALL, size).to(dtype)
+        for block in self.network.blocks:  # for so few tokens, plain products are six times faster
+            block.attn.fused_attn = False
+        _register_imagenet_moments(self)
+
+    def forward(self, images: Tensor) -> Features:
+        network, side = self.network, self.size // 16
+        if images.shape[-1] != self.size:
+            images = F.interpolate(images, self.size, mode="bilinear")
+        tokens = network._pos_embed(
+            network.patch_embed(((images - self.mean) / self.std).to(self.dtype))
+        )
+        maps = []
+        for number, block in enumerate(network.blocks):
+            tokens = block(tokens)
+            if number in self.TAPPED_BLOCKS:
+                normalised = network.norm(tokens).float()
+                maps.append(normalised[:, 1:].contiguous().mT.unflatten(2, (side, side)))
+        return Features([*maps, normalised[:, 0, :, None, None]])
+
+
+def _register_imagenet_moments(backbone: Backbone) -> None:
+    """For images in [-1, 1]."""
+    backbone.register_buffer("mean", torch.tensor(pretrained.IMAGENET_MEAN).view(3, 1, 1) * 2 - 1)
+    backbone.register_buffer("std", torch.tensor(pretrained.IMAGENET_STD).view(3, 1, 1) * 2)
 
 
 class RandomBackbone(Backbone):

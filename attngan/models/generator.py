@@ -9,11 +9,17 @@ from torch.nn import functional as F
 
 from attngan.models.architecture import LEVEL_INPUT_SIZES, STAGE_SIZES, Architecture
 from attngan.models.blocks import ConvBlock, ImageHead, ResidualBlock
-from attngan.models.text_encoder import TextCodes
+from attngan.models.text_encoder import TextCodes, TextEncoder
+from attngan.pose.encoder import PoseEncoder
+from attngan.pose.pose import Pose
+from attngan.pose.skeleton import Skeleton
 from dgm_core.ops import Backend, word_attention
 
+POSED_STEM_VARIATION = 0.4
+"""With a pose, the noise's variation over space is cut to this, and the pose sets the layout."""
 
-class Drawing(NamedTuple):
+
+class GeneratorOutput(NamedTuple):
     images: dict[int, Tensor]
     """By size: [B, 3, size, size] in [-1, 1]."""
     attention: dict[int, Tensor]
@@ -62,9 +68,17 @@ class Level(nn.Module):
 
 
 class Generator(nn.Module):
-    def __init__(self, architecture: Architecture, backend: Backend = "auto") -> None:
+    """Given a `skeleton`, it also reads a pose, and has a text encoder of its own to train."""
+
+    def __init__(
+        self,
+        architecture: Architecture,
+        backend: Backend = "auto",
+        skeleton: Skeleton | None = None,
+        vocabulary_size: int = 0,
+    ) -> None:
         super().__init__()
-        self.architecture = architecture
+        self.architecture, self.skeleton = architecture, skeleton
         widths = architecture.widths
         self.conditioning = ConditioningAugmentation(architecture)
         seed_values = 2 * widths[0] * LEVEL_INPUT_SIZES[0] ** 2
@@ -85,29 +99,46 @@ class Generator(nn.Module):
                 self.noise_biases[str(2 * size)] = bias
             if 2 * size in architecture.stage_sizes:
                 self.heads[str(2 * size)] = ImageHead(widths[index + 1], backend)
+        self.pose_encoder = PoseEncoder(architecture, skeleton, backend) if skeleton else None
+        self.text_encoder = TextEncoder(architecture, vocabulary_size) if skeleton else None
 
     def initialise(self) -> None:
         """Orthogonal weights to train from. Additive stages start by adding nothing."""
+        gains = {"noise_biases": 0.2, "pose_encoder.outputs": 0.5, "pose_encoder.captions": 0.2}
         for name, weight in self.named_parameters():
             later_head = name.startswith("heads.") and f".{STAGE_SIZES[0]}." not in name
-            if weight.dim() > 1 and not (later_head and self.architecture.additive_stages):
-                nn.init.orthogonal_(weight, 0.2 if name.startswith("noise_biases") else 1)
+            left = name.startswith("text_encoder") or (
+                later_head and self.architecture.additive_stages
+            )
+            if weight.dim() > 1 and not left:
+                gain = next((gain for start, gain in gains.items() if name.startswith(start)), 1)
+                nn.init.orthogonal_(weight, gain)
 
     def forward(
         self,
         text: TextCodes,
         noise: Tensor,
-        condition_noise: Tensor,
+        pose: Pose | None = None,
         sizes: Collection[int] = STAGE_SIZES,
         keep_attention: bool = False,
         after_level: Callable[[Tensor], Tensor] = lambda features: features,
-    ) -> Drawing:
-        """Draw the stages in `sizes`, skipping any work that they do not need."""
+    ) -> GeneratorOutput:
+        """Draw the stages in `sizes`, skipping any work that they do not need.
+
+        `noise` is [B, noise_size + condition_size]. A generator with a skeleton needs `pose`.
+        """
+        noise, condition_noise = noise.tensor_split([self.architecture.noise_size], 1)
         additive = self.architecture.additive_stages
         condition, mean, log_variance = self.conditioning(text.sentence, condition_noise)
         features = self.stem(torch.cat([condition, noise], 1))
         features = features.unflatten(1, (-1, LEVEL_INPUT_SIZES[0], LEVEL_INPUT_SIZES[0]))
         features = features.contiguous(memory_format=torch.channels_last)
+        modulations = {}
+        if self.pose_encoder is not None:
+            modulations = self.pose_encoder(pose, text.sentence)
+            overall = features.mean((2, 3), keepdim=True)
+            features = overall + POSED_STEM_VARIATION * (features - overall)
+            features = _modulated(features, *modulations[LEVEL_INPUT_SIZES[0]])
         images, attention, canvas = {}, {}, None
         for level in self.levels:
             features, weights = level(features, text, keep_attention)
@@ -115,6 +146,8 @@ class Generator(nn.Module):
             size = features.shape[-1]
             if str(size) in self.noise_biases:
                 features = features + self.noise_biases[str(size)](noise)[..., None, None]
+            if size in modulations:
+                features = _modulated(features, *modulations[size])
             if weights is not None:
                 attention[size] = weights
             if str(size) in self.heads and (size in sizes or additive):
@@ -126,4 +159,8 @@ class Generator(nn.Module):
                     images[size] = canvas.tanh()
             if size == max(sizes):
                 break
-        return Drawing(images, attention, mean, log_variance)
+        return GeneratorOutput(images, attention, mean, log_variance)
+
+
+def _modulated(features: Tensor, scale: Tensor | None, shift: Tensor) -> Tensor:
+    return features + shift if scale is None else torch.addcmul(features + shift, features, scale)

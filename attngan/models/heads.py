@@ -1,4 +1,4 @@
-"""Two kinds of discriminator. Each is a set of heads that judge an image alone and with text."""
+"""A discriminator's trained networks. Each scores an image alone and with a caption."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -13,6 +13,7 @@ from torch.nn.utils.parametrizations import spectral_norm
 from dgm_core.ops import Backend, conv3x3, halving_conv
 
 SLOPE = 0.2
+POSE_GAIN = 3
 GRID = 4
 """Heads reduce their input to about this many patches a side."""
 
@@ -27,19 +28,25 @@ class Logits(NamedTuple):
 class Head(nn.Module):
     """Reads one tensor: a stage's image, or one of a backbone's feature maps."""
 
-    def forward(self, inputs: Tensor, sentence: Tensor, wrong: Tensor | None = None) -> Logits:
-        code = self.encode(inputs)
-        alone = self.judge(code)
-        mismatched = None if wrong is None else self.judge_with(code, alone, wrong)
-        return Logits(alone, self.judge_with(code, alone, sentence), mismatched)
+    def forward(
+        self,
+        inputs: Tensor,
+        sentence: Tensor,
+        wrong: Tensor | None = None,
+        pose_maps: Tensor | None = None,
+    ) -> Logits:
+        code = self.encode(inputs, pose_maps)
+        alone = self.score(code)
+        mismatched = None if wrong is None else self.score_with(code, alone, wrong)
+        return Logits(alone, self.score_with(code, alone, sentence), mismatched)
 
-    def encode(self, inputs: Tensor) -> Tensor:
+    def encode(self, inputs: Tensor, pose_maps: Tensor | None) -> Tensor:
         raise NotImplementedError
 
-    def judge(self, code: Tensor) -> Tensor:
+    def score(self, code: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def judge_with(self, code: Tensor, alone: Tensor, sentence: Tensor) -> Tensor:
+    def score_with(self, code: Tensor, alone: Tensor, sentence: Tensor) -> Tensor:
         raise NotImplementedError
 
 
@@ -78,15 +85,15 @@ class PaperHead(Head):
             if weight.dim() > 1:
                 nn.init.orthogonal_(weight)
 
-    def encode(self, inputs: Tensor) -> Tensor:
+    def encode(self, inputs: Tensor, pose_maps: Tensor | None) -> Tensor:
         code: Tensor = self.body(inputs)
         return code
 
-    def judge(self, code: Tensor) -> Tensor:
+    def score(self, code: Tensor) -> Tensor:
         logits: Tensor = self.alone(code)
         return logits.flatten(1)
 
-    def judge_with(self, code: Tensor, alone: Tensor, sentence: Tensor) -> Tensor:
+    def score_with(self, code: Tensor, alone: Tensor, sentence: Tensor) -> Tensor:
         tiled = sentence[:, :, None, None].expand(-1, -1, GRID, GRID).to(code.dtype)
         logits: Tensor = self.joint(torch.cat([code, tiled], 1))
         return logits.flatten(1)
@@ -110,11 +117,20 @@ class FeatureHead(Head):
     """
 
     def __init__(
-        self, channels: int, halvings: int, width: int, code_size: int, whole_image: bool = False
+        self,
+        channels: int,
+        halvings: int,
+        width: int,
+        code_size: int,
+        pose_channels: int = 0,
+        whole_image: bool = False,
     ) -> None:
         super().__init__()
         layers: list[nn.Module] = [] if channels == 3 else [_GroupNorm(8, channels)]
-        layers += [spectral_norm(nn.Conv2d(channels, width, 1)), nn.LeakyReLU(SLOPE, inplace=True)]
+        layers.append(spectral_norm(nn.Conv2d(channels, width, 1)))
+        self.pose_at = len(layers)
+        self.pose_input = nn.Conv2d(pose_channels, width, 1, bias=False) if pose_channels else None
+        layers.append(nn.LeakyReLU(SLOPE, inplace=True))
         for stride in [2] * halvings or [1]:
             layers.append(spectral_norm(nn.Conv2d(width, width, 3, stride, padding=1)))
             layers.append(nn.LeakyReLU(SLOPE, inplace=True))
@@ -127,15 +143,19 @@ class FeatureHead(Head):
         self.alone = nn.Linear(width, 1)
         self.projection = nn.Linear(code_size, width, bias=False)
 
-    def encode(self, inputs: Tensor) -> Tensor:
-        code: Tensor = self.body(inputs)
-        return code.flatten(2).mT
+    def encode(self, inputs: Tensor, pose_maps: Tensor | None) -> Tensor:
+        for place, layer in enumerate(self.body):
+            if place == self.pose_at and self.pose_input is not None:
+                maps = F.interpolate(pose_maps, inputs.shape[2:], mode="bilinear", antialias=True)
+                inputs = inputs + self.pose_input(POSE_GAIN * maps)
+            inputs = layer(inputs)
+        return inputs.flatten(2).mT
 
-    def judge(self, code: Tensor) -> Tensor:
+    def score(self, code: Tensor) -> Tensor:
         logits: Tensor = self.alone(code)
         return logits.flatten(1)
 
-    def judge_with(self, code: Tensor, alone: Tensor, sentence: Tensor) -> Tensor:
+    def score_with(self, code: Tensor, alone: Tensor, sentence: Tensor) -> Tensor:
         match: Tensor = (code.mean(1) * self.projection(F.normalize(sentence))).sum(1, keepdim=True)
         return alone + match
 
@@ -145,16 +165,24 @@ THUMBNAIL_GAIN = 16
 """Without it, spectral norm leaves the pixel head a hundredth of the other heads' gradient."""
 
 
-def feature_heads(channels: Sequence[int], width: int, code_size: int) -> list[FeatureHead]:
+def feature_heads(
+    channels: Sequence[int], width: int, code_size: int, pose_channels: int = 0
+) -> list[FeatureHead]:
     """One head for each tensor of `feature_head_inputs`."""
     halvings = range(len(channels) - 1, -1, -1)
     return [
         FeatureHead(3, 3, width // 2, code_size),
         *(
-            FeatureHead(count, times, width if times > 1 else 2 * width, code_size)
+            FeatureHead(
+                count,
+                times,
+                width if times > 1 else 2 * width,
+                code_size,
+                pose_channels if times < 3 else 0,
+            )
             for count, times in zip(channels, halvings, strict=True)
         ),
-        FeatureHead(channels[-2], 1, width, code_size, whole_image=True),
+        FeatureHead(channels[-2], 1, width, code_size, pose_channels, whole_image=True),
     ]
 
 

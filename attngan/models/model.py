@@ -10,14 +10,18 @@ from torch import Tensor, nn
 from attngan.models.architecture import Architecture
 from attngan.models.generator import Generator
 from attngan.models.image_encoder import ImageProjections
-from attngan.models.poses import Poses
+from attngan.models.noise_table import NoiseTable
 from attngan.models.text_encoder import TextEncoder
+from attngan.pose.detector import KeypointDetector
+from attngan.pose.library import PoseLibrary
+from attngan.pose.pose import Pose
+from attngan.pose.skeleton import Skeleton
 from attngan.text.tokenizer import TOKENIZERS
 from attngan.text.vocabulary import Vocabulary
 from dgm_core.model_file import ModelFormat, newer_release
 from dgm_core.ops import Backend
 
-FORMAT = ModelFormat("attngan", 2, "an attngan model")
+FORMAT = ModelFormat("attngan", 3, "an attngan model")
 BUNDLED_MODEL = Path(__file__).parent.parent / "weights" / "cub.safetensors"
 
 
@@ -26,34 +30,54 @@ class Model:
     architecture: Architecture
     vocabulary: Vocabulary
     text_encoder: TextEncoder
+    """DAMSM's. The generator reads it too, unless it has its own."""
     generator: Generator
     image_projections: ImageProjections | None = None
     """Only training needs them."""
-    poses: Poses | None = None
+    noise_table: NoiseTable | None = None
+    pose_library: PoseLibrary | None = None
+    keypoint_detector: KeypointDetector | None = None
+
+    @property
+    def prompt_encoder(self) -> TextEncoder:
+        """The text encoder that the generator reads."""
+        return self.generator.text_encoder or self.text_encoder
 
     def latents(self, noise: Tensor) -> Tensor:
         """What the generator draws from, given rows of standard normal noise."""
-        return noise if self.poses is None else self.poses.forward(noise)
+        return noise if self.noise_table is None else self.noise_table.forward(noise)
+
+    def choose_pose(self, tokens: Tensor, noise: Tensor) -> Pose | None:
+        """The poses that `noise` picks for the captions `tokens` [B, L], if the model takes any."""
+        if self.pose_library is None:
+            return None
+        return self.pose_library.forward(tokens.to(noise.device, non_blocking=True), noise)
 
     def networks(self) -> nn.ModuleDict:
-        networks = nn.ModuleDict({"text_encoder": self.text_encoder, "generator": self.generator})
-        if self.image_projections is not None:
-            networks["image_projections"] = self.image_projections
-        if self.poses is not None:
-            networks["poses"] = self.poses
-        return networks
+        """By their names in the model file."""
+        networks = {
+            "text_encoder": self.text_encoder,
+            "generator": self.generator,
+            "image_projections": self.image_projections,
+            "poses": self.noise_table,
+            "pose_library": self.pose_library,
+            "keypoint_detector": self.keypoint_detector,
+        }
+        return nn.ModuleDict({name: part for name, part in networks.items() if part is not None})
 
 
 def save_model(model: Model, path: Path, matrix_dtype: torch.dtype = torch.float32) -> None:
     """Vectors (biases, batch-norm statistics) always keep their precision."""
     tensors = {
-        name: tensor.to(matrix_dtype) if tensor.dim() > 1 else tensor
+        name: tensor.to(matrix_dtype) if tensor.dim() > 1 and tensor.is_floating_point() else tensor
         for name, tensor in model.networks().state_dict().items()
     }
     description = {
         "architecture": asdict(model.architecture),
         "tokenizer": model.vocabulary.tokenizer,
         "vocabulary": model.vocabulary.words,
+        "skeleton": model.generator.skeleton and asdict(model.generator.skeleton),
+        "detector_size": model.keypoint_detector and model.keypoint_detector.image_size,
     }
     FORMAT.write(path, tensors, description)
 
@@ -73,7 +97,15 @@ def _build(
         for name, value in description["architecture"].items()
     }
     vocabulary = Vocabulary(description["vocabulary"], description["tokenizer"])
-    return assemble_model(Architecture(**sizes), vocabulary, tensors, backend)
+    skeleton = Skeleton.from_json(fields) if (fields := description.get("skeleton")) else None
+    return assemble_model(
+        Architecture(**sizes),
+        vocabulary,
+        tensors,
+        backend,
+        skeleton,
+        description.get("detector_size"),
+    )
 
 
 def assemble_model(
@@ -81,9 +113,12 @@ def assemble_model(
     vocabulary: Vocabulary,
     tensors: dict[str, Tensor],
     backend: Backend = "auto",
+    skeleton: Skeleton | None = None,
+    detector_size: int | None = None,
 ) -> Model:
     text_encoder = TextEncoder(architecture, len(vocabulary))
-    model = Model(architecture, vocabulary, text_encoder, Generator(architecture, backend))
+    generator = Generator(architecture, backend, skeleton, len(vocabulary))
+    model = Model(architecture, vocabulary, text_encoder, generator)
     if "image_projections.image.weight" in tensors:
         model.image_projections = ImageProjections(
             tensors["image_projections.regions.weight"].shape[1],
@@ -91,7 +126,16 @@ def assemble_model(
             architecture.code_size,
         )
     if "poses.table" in tensors:
-        size = architecture.noise_size + architecture.condition_size
-        model.poses = Poses(torch.empty(max(1, len(tensors["poses.table"])), size))
+        rows = max(1, len(tensors["poses.table"]))
+        model.noise_table = NoiseTable(torch.empty(rows, architecture.latent_size))
+    if skeleton:
+        prefix = "pose_library."
+        tables = {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
+        model.pose_library = PoseLibrary(skeleton, tables)
+    if skeleton and "keypoint_detector.places.weight" in tensors:
+        channels = [tensors[f"keypoint_detector.laterals.{k}.weight"].shape[1] for k in range(3)]
+        model.keypoint_detector = KeypointDetector(
+            channels, len(skeleton.keypoints), detector_size or 256
+        )
     model.networks().eval().load_state_dict(tensors)
     return model

@@ -1,4 +1,4 @@
-"""The places in the generator's noise where it draws one whole subject."""
+"""The noise at which a generator draws best. Model files of version 2 can hold a table of it."""
 
 import math
 
@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 
 SPREAD = 0.3
-"""The share of its own deviation that noise keeps around its pose."""
+"""The share of its own deviation that noise keeps around its row."""
 
 
-class Poses(nn.Module):
-    """Rows of noise, best first. Between two poses, a generator draws two heads or none."""
+class NoiseTable(nn.Module):
+    """Rows of noise, best first."""
 
     table: Tensor
     edges: Tensor
@@ -23,9 +23,9 @@ class Poses(nn.Module):
         self.register_buffer("edges", edges.float().to(table.device), persistent=False)
 
     def forward(self, noise: Tensor) -> Tensor:
-        """Moves each row near a pose, which the size of its first value picks.
+        """Moves each row near one of the table's, which the size of its first value picks.
 
-        Standard normal noise picks all poses equally often, and truncated noise the better ones.
+        Standard normal noise picks all rows equally often, and truncated noise the better ones.
         """
         ranks = (noise[:, :1].abs() > self.edges).sum(1)
         return math.sqrt(1 - SPREAD**2) * self.table[ranks] + SPREAD * noise

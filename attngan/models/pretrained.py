@@ -14,7 +14,9 @@ from dgm_core.errors import InputError
 
 RESNET18 = "timm/resnet18.a1_in1k"
 INCEPTION_V3 = "timm/inception_v3.tv_in1k"
+DINO_SMALL = "timm/vit_small_patch16_224.dino"
 DINOV2_SMALL = "timm/vit_small_patch14_dinov2.lvd142m"
+REPOSITORIES = (RESNET18, INCEPTION_V3, DINO_SMALL, DINOV2_SMALL)
 FOLDER_VARIABLE = "ATTNGAN_BACKBONES"
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -35,11 +37,16 @@ def inception_v3() -> nn.Module:
 
 def dinov2_small() -> nn.Module:
     """For 224 px images."""
+    return vision_transformer(DINOV2_SMALL, 224)
+
+
+def vision_transformer(repository: str, image_size: int) -> nn.Module:
     from timm.models import create_model
     from timm.models.vision_transformer import checkpoint_filter_fn
 
-    network: nn.Module = create_model("vit_small_patch14_dinov2", img_size=224)
-    network.load_state_dict(checkpoint_filter_fn(read_weights(DINOV2_SMALL), network))
+    kind = repository.partition("/")[2].partition(".")[0]
+    network: nn.Module = create_model(kind, img_size=image_size, num_classes=0)
+    network.load_state_dict(checkpoint_filter_fn(read_weights(repository), network))
     return network.requires_grad_(False).eval()
 
 

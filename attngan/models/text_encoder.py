@@ -33,11 +33,14 @@ class TextEncoder(nn.Module):
             bidirectional=True,
         )
 
-    def add_words(self, count: int) -> None:
+    def reorder_words(self, old_ids: list[int | None]) -> None:
+        """Give word k the embedding of word `old_ids[k]`, or for None a new one."""
         old = self.embedding.weight.detach()
-        new = old.new_empty(count, old.shape[1]).uniform_(-INITIAL_RANGE, INITIAL_RANGE)
-        self.embedding.weight = nn.Parameter(torch.cat([old, new]))
-        self.embedding.num_embeddings += count
+        table = old.new_empty(len(old_ids), old.shape[1]).uniform_(-INITIAL_RANGE, INITIAL_RANGE)
+        for row, old_id in zip(table, old_ids, strict=True):
+            if old_id is not None:
+                row.copy_(old[old_id])
+        self.embedding = nn.Embedding.from_pretrained(table, freeze=False)
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> TextCodes:
         """`tokens` [B, L] and `lengths` [B] are on the CPU; the codes are on the model's device."""

@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from textwrap import shorten
 
 import torch
 from torch import Tensor
 
 from attngan.limits import MAX_CAPTION_CHARACTERS
-from attngan.text.spelling import known_form
+from attngan.text.lexicon import FUNCTION_WORDS
+from attngan.text.spelling import MAX_LENGTH, known_form
 from attngan.text.vocabulary import Vocabulary
 from dgm_core.errors import InputError
+
+SUGGESTIONS = 3
 
 
 @dataclass(frozen=True)
@@ -28,20 +32,35 @@ def read_caption(text: str, vocabulary: Vocabulary, max_words: int) -> Caption:
         raise InputError(
             f"a caption has {len(text):,} characters; the limit is {MAX_CAPTION_CHARACTERS:,}"
         )
-    words, notes = [], []
+    words, unknown, notes = [], [], []
     for typed in vocabulary.tokenize(text):
         word = known_form(typed, vocabulary)
         if word is None:
             notes.append(f"dropped the unknown word {typed!r}")
+            unknown.append(typed)
             continue
         words.append(word)
         if word != typed:
             notes.append(f"read {typed!r} as {word!r}")
-    if not words:
-        raise InputError(f"the model knows no word of the caption {shorten(text, 80)!r}")
+    if not words or (unknown and FUNCTION_WORDS.issuperset(words)):
+        kind = "no word of" if not words else "no word that says what to draw in"
+        hint = _suggestions(unknown, vocabulary)
+        raise InputError(f"the model knows {kind} the caption {shorten(text, 80)!r}{hint}")
     if len(words) > max_words:
         notes.append(f"kept the first {max_words} words and cut {' '.join(words[max_words:])!r}")
     return Caption(text, tuple(words[:max_words]), tuple(dict.fromkeys(notes)))
+
+
+def _suggestions(unknown: list[str], vocabulary: Vocabulary) -> str:
+    """Known words that are spelt like the first few `unknown` ones, and the most used ones."""
+    content = [word for word in vocabulary.words[1:] if word not in FUNCTION_WORDS]
+    near = [
+        match
+        for word in unknown[:SUGGESTIONS]
+        for match in get_close_matches(word[:MAX_LENGTH], content, SUGGESTIONS, cutoff=0.65)
+    ]
+    hint = f"; it knows the near words {', '.join(dict.fromkeys(near))}" if near else ""
+    return f"{hint}; its most used words are {', '.join(content[: 2 * SUGGESTIONS])}"
 
 
 def pad_captions(captions: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:

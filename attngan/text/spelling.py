@@ -1,5 +1,6 @@
 """Finding the known word that an unknown one plainly stands for."""
 
+from collections import Counter
 from collections.abc import Iterator
 from string import ascii_lowercase
 
@@ -7,6 +8,8 @@ from attngan.text.vocabulary import Vocabulary
 
 COMMON_WORDS = 400
 """Typos are only corrected to this many most frequent words."""
+
+TYPO_RATIO = 100
 
 VOWELS = "aeiou"
 MIN_LENGTH, MAX_LENGTH = 4, 30
@@ -23,6 +26,23 @@ def known_form(word: str, vocabulary: Vocabulary) -> str | None:
     for form in _other_numbers(word):
         if form in vocabulary:
             return form
+    return _corrected(word, vocabulary)
+
+
+def typos_among(counts: Counter[str]) -> set[str]:
+    """The words of a corpus that are one slip from a word at least TYPO_RATIO times as frequent."""
+    common = Vocabulary([word for word, _ in counts.most_common(COMMON_WORDS)])
+    rare = (w for w in counts if w.isalpha() and MIN_LENGTH <= len(w) <= MAX_LENGTH)
+    return {
+        word
+        for word in rare
+        if word not in common
+        and (meant := _corrected(word, common))
+        and counts[meant] >= TYPO_RATIO * counts[word]
+    }
+
+
+def _corrected(word: str, vocabulary: Vocabulary) -> str | None:
     matches = {
         slip
         for slip in _slips(word)

@@ -1,7 +1,6 @@
 """The words that a model knows."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from attngan.text.tokenizer import OWN_TOKENIZER, TOKENIZERS
 
@@ -16,11 +15,6 @@ class Vocabulary:
         self.tokenizer, self.tokenize = tokenizer, TOKENIZERS[tokenizer]
         self.words = tuple(words)
         self.ids = {word: index for index, word in enumerate(self.words)}
-
-    @classmethod
-    def count(cls, captions: Iterable[Sequence[str]], min_count: int) -> "Vocabulary":
-        counts = Counter(word for caption in captions for word in caption)
-        return cls([PADDING, *(word for word, n in counts.most_common() if n >= min_count)])
 
     def __len__(self) -> int:
         return len(self.words)

@@ -6,11 +6,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from attngan.data.batches import Tokens, TrainingData
+from attngan.data.batches import TrainingData
 from attngan.models.backbones import Backbone
 from attngan.models.image_encoder import ImageProjections
 from attngan.models.model import Model
-from attngan.models.text_encoder import TextCodes
 from dgm_core.devices import has_fast_bf16
 from dgm_core.ops import Backend
 
@@ -24,19 +23,17 @@ class Context:
     backend: Backend
     folder: Path
     mixed_precision: bool = True
+    dino: Backbone | None = None
+    """A second backbone for the discriminator."""
 
     @property
     def projections(self) -> ImageProjections:
         assert self.model.image_projections is not None
         return self.model.image_projections
 
-    def generator_inputs(self, captions: Tokens) -> tuple[TextCodes, Tensor, Tensor]:
-        architecture, count = self.model.architecture, len(captions[0])
-        return (
-            self.model.text_encoder(*captions),
-            torch.randn(count, architecture.noise_size, device=self.device),
-            torch.randn(count, architecture.condition_size, device=self.device),
-        )
+    def noise(self, rows: int) -> Tensor:
+        """[rows, latent_size], standard normal."""
+        return torch.randn(rows, self.model.architecture.latent_size, device=self.device)
 
     def autocast(self) -> torch.autocast:
         """bfloat16 on GPUs that have it. On the CPU, the fused convolution runs in float32."""

@@ -5,10 +5,10 @@ import math
 import torch
 from torch import Tensor
 
+from attngan.models.augmentation import resize
 from attngan.training.context import Context
-from attngan.training.losses import sentence_losses, word_losses
+from attngan.training.losses.damsm import sentence_losses, word_losses
 from attngan.training.presets import DamsmSettings
-from attngan.training.views import resize
 from dgm_core.training import Learner, Position, Snapshot, Stateful
 
 MAX_GRADIENT_NORM = 0.25

@@ -34,6 +34,19 @@ class Phase:
 
 
 @dataclass(frozen=True)
+class Term:
+    """The schedule of one term of the generator's loss. `attngan.training.losses` has the terms."""
+
+    weight: Weight
+    start: Count = 0
+    """The step before which a new generator is spared it."""
+    last_phase_only: bool = False
+
+
+PAPER_LOSSES = {"adversarial": Term(1.0), "damsm": Term(5.0), "kl": Term(1.0)}
+
+
+@dataclass(frozen=True)
 class GanSettings:
     steps: Steps = 265_000
     phases: tuple[Phase, ...] = (Phase(0.0, 256, 20),)
@@ -44,13 +57,11 @@ class GanSettings:
     generator_learning_rate: Positive = 2e-4
     discriminator_learning_rate: Positive = 2e-4
     betas: tuple[Decay, Decay] = (0.5, 0.999)
-    damsm_weight: Weight = 5.0
-    backdrop_weight: Weight = 0.0
-    """Of the loss that leaves the background to the noise. Only for photos cropped to a box."""
-    moment_weight: Weight = 0.0
-    """Of the Fréchet distance on the backbone's features, in the last phase. For "features"."""
-    moment_start: Count = 0
-    """The step before which a new generator is spared that loss."""
+    losses: dict[str, Term] = field(default_factory=PAPER_LOSSES.copy)
+    recoloured_share: Decay = 0.25
+    """With keypoints: of each batch, the rows whose captions get new colours."""
+    class_name_share: Share = 0.22
+    """With keypoints: of the other rows, those for which the generator reads the class's name."""
     decay_from: Share = 1.0
     """From this share of the budget, both learning rates fall linearly to a fifth."""
     average_half_life: Positive = 700
@@ -71,14 +82,15 @@ class GanSettings:
 
 @dataclass(frozen=True)
 class PoseSettings:
-    """Only for photos cropped to a box."""
+    """For a dataset with keypoints. The paper's discriminators make no use of them."""
 
-    candidates: Count = 0
-    kept_share: Share = 0.1
-    variety: Share = 0.2
-    """At 0, plain backgrounds and common subjects win. At 1, appearance earns nothing."""
-    budget_share: Decay = 0.05
-    """Of a run's minutes."""
+    enabled: bool = True
+    extra_blocks: tuple[Count, Count, Count, Count, Count, Count] = (0, 0, 0, 0, 0, 0)
+    """Residual blocks that the generator gains along with its pose input, at 4, 8, ... 128 px."""
+    dino_size: Literal[0, 96, 128, 144, 160, 192, 224] = 0
+    """The size at which the discriminator also looks through DINO. 0 leaves it out."""
+    typicality_weight: Weight = 1.0
+    """In choosing a pose: of how common it is, against how well its captions match."""
 
 
 @dataclass(frozen=True)
@@ -86,8 +98,10 @@ class Preset:
     architecture: Architecture = field(default_factory=Architecture)
     damsm: DamsmSettings = field(default_factory=DamsmSettings)
     gan: GanSettings = field(default_factory=GanSettings)
-    poses: PoseSettings = field(default_factory=PoseSettings)
+    pose: PoseSettings = field(default_factory=PoseSettings)
     min_word_count: Count = 1
+    correct_typos: bool = False
+    """Keep the captions' typos out of the vocabulary, so that they are read as what was meant."""
     fragment_share: Share = 0.0
     """How often a caption is cut to a few words, so that short captions work too."""
     validation_share: Decay = 0.0
@@ -101,7 +115,10 @@ PAPER_COCO = Preset(
         max_words=12, widths=(768, 384, 192, 96, 48, 48, 48), residual_blocks=(0, 0, 0, 0, 3, 3)
     ),
     gan=GanSettings(
-        steps=710_000, phases=(Phase(0.0, 256, 14),), discriminator_width=96, damsm_weight=50.0
+        steps=710_000,
+        phases=(Phase(0.0, 256, 14),),
+        discriminator_width=96,
+        losses=PAPER_LOSSES | {"damsm": Term(50.0)},
     ),
 )
 
@@ -125,15 +142,29 @@ CPU = Preset(
         generator_learning_rate=4e-4,
         discriminator_learning_rate=1e-3,
         betas=(0.0, 0.99),
-        damsm_weight=0.2,
-        backdrop_weight=3.0,
-        moment_weight=4.0,
-        moment_start=5000,
+        losses={
+            "adversarial": Term(1.0),
+            "damsm": Term(0.2),
+            "kl": Term(1.0),
+            "stage": Term(10.0),
+            "edge": Term(40.0, last_phase_only=True),
+            "backdrop": Term(3.0),
+            "moment": Term(4.0, start=5000, last_phase_only=True),
+            "dino_moment": Term(4.0, start=5000, last_phase_only=True),
+            "background": Term(8.0),
+            "paired": Term(6.0),
+            "paired_dino": Term(12.0),
+            "keypoint": Term(1.0, start=200),
+            "part_colour": Term(25.0),
+            "attention": Term(3.0),
+            "reading": Term(30.0),
+        },
         decay_from=0.7,
         average_half_life=300,
     ),
-    PoseSettings(candidates=8192),
+    PoseSettings(extra_blocks=(0, 0, 0, 0, 1, 0), dino_size=128),
     min_word_count=4,
+    correct_typos=True,
     fragment_share=0.2,
     validation_share=0.04,
 )
@@ -150,6 +181,7 @@ FAST = replace(
         average_half_life=500,
         validation_images=512,
     ),
+    pose=PoseSettings(dino_size=224),
 )
 
 TINY = Preset(
@@ -171,9 +203,7 @@ TINY = Preset(
         discriminator_width=16,
         generator_learning_rate=2e-3,
         discriminator_learning_rate=2e-3,
-        damsm_weight=0.5,
-        moment_weight=0.0,
-        moment_start=0,
+        losses=CPU.gan.losses | {"damsm": Term(0.5), "moment": Term(0.0, last_phase_only=True)},
         warm_up_steps=10,
         validation_images=8,
     ),

@@ -12,7 +12,9 @@ from attngan.data.batches import Tokens
 from attngan.evaluation.metrics import kernel_distance
 from attngan.models.architecture import STAGE_SIZES
 from attngan.models.generator import Generator
-from attngan.models.model import save_model
+from attngan.models.model import Model, save_model
+from attngan.models.text_encoder import TextCodes
+from attngan.pose.pose import Pose
 from attngan.text.encoding import pad_captions
 from attngan.training.context import Context
 from dgm_core.pictures import image_grid, to_pictures
@@ -36,33 +38,32 @@ class Publisher:
     def publish(self, average: WeightAverage[Generator]) -> Snapshot:
         context = self.context
         batches = (context.data.batch(index, BATCH_SIZE) for index in range(CALIBRATION_BATCHES))
-        generator = average.calibrated(context.generator_inputs(b.captions) for b in batches)
-        model = replace(context.model, generator=generator)
+        model = replace(context.model, generator=average.network)
+        average.calibrated(self._inputs(model, batch.captions) for batch in batches)
         save_model(model, context.folder / MODEL_FILE, torch.float16)
-        return Snapshot({self.score_name: self._kid(generator)}, self._grid(generator))
+        return Snapshot({self.score_name: self._kid(model)}, self._grid(model))
 
-    def _draw(self, generator: Generator, captions: Tokens, posed: bool = False) -> Tensor:
-        text, noise, condition = self.context.generator_inputs(captions)
-        if posed:
-            latents = self.context.model.latents(torch.cat([noise, condition], 1))
-            noise, condition = latents.tensor_split([noise.shape[1]], 1)
-        drawing = generator.forward(text, noise, condition, STAGE_SIZES[-1:])
-        return drawing.images[STAGE_SIZES[-1]]
+    def _inputs(self, model: Model, captions: Tokens) -> tuple[TextCodes, Tensor, Pose | None]:
+        noise = self.context.noise(len(captions[0]))
+        return model.prompt_encoder(*captions), noise, model.choose_pose(captions[0], noise)
 
-    def _grid(self, generator: Generator) -> Image.Image:
+    def _draw(self, model: Model, captions: Tokens) -> Tensor:
+        text, noise, pose = self._inputs(model, captions)
+        output = model.generator.forward(text, model.latents(noise), pose, STAGE_SIZES[-1:])
+        return output.images[STAGE_SIZES[-1]]
+
+    def _grid(self, model: Model) -> Image.Image:
         """One caption a column."""
         captions, words = self.captions[:SAMPLE_COLUMNS], self.context.model.vocabulary.words
-        rows = [
-            self._draw(generator, pad_captions(captions), posed=True) for _ in range(SAMPLE_ROWS)
-        ]
+        rows = [self._draw(model, pad_captions(captions)) for _ in range(SAMPLE_ROWS)]
         titles = [" ".join(words[token] for token in caption) for caption in captions]
         return image_grid(to_pictures(torch.cat(rows)), titles)
 
-    def _kid(self, generator: Generator) -> float:
+    def _kid(self, model: Model) -> float:
         """On the run's own backbone, scaled so that the photos' features have unit mean square."""
         starts = range(0, len(self.captions), BATCH_SIZE)
         batches = (pad_captions(self.captions[start : start + BATCH_SIZE]) for start in starts)
-        fake = torch.cat([self._features(self._draw(generator, batch)) for batch in batches])
+        fake = torch.cat([self._features(self._draw(model, batch)) for batch in batches])
         scale = self._real.square().mean().rsqrt()
         return kernel_distance(scale * fake, scale * self._real)
 

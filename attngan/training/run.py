@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import torch
@@ -12,20 +12,26 @@ import torch
 from attngan.data.batches import TrainingData
 from attngan.data.prepared import PreparedSplit
 from attngan.models.architecture import STAGE_SIZES
-from attngan.models.backbones import load_backbone
+from attngan.models.augmentation import canvas_for
+from attngan.models.backbones import Dino, load_backbone
 from attngan.models.model import Model, load_model
+from attngan.pose.detector import KeypointDetector
+from attngan.training import upgrades
 from attngan.training.context import Context
 from attngan.training.damsm import DamsmTask
-from attngan.training.gan import GanTask
-from attngan.training.posing import PoseStage
-from attngan.training.presets import Preset
+from attngan.training.gan import GanTask, check_losses
+from attngan.training.pose_library import build_pose_library
+from attngan.training.presets import Preset, Term
 from attngan.training.starting_point import (
+    add_pose_input,
+    add_prompt_words,
     for_fine_tuning,
     grow_vocabulary,
     new_model,
     new_projections,
     with_new_generator,
 )
+from dgm_core.devices import has_fast_bf16
 from dgm_core.errors import InputError
 from dgm_core.files import sha256_of
 from dgm_core.ops import Backend
@@ -34,8 +40,6 @@ from dgm_core.training import MODEL_FILE, Budget, Run, claim_run, position_in, t
 from dgm_core.training.distributed import joined
 
 SECONDS_TO_EXIT = 2
-REPUBLISHING_SHARE = 0.25
-"""Of the poses' time: writing the model again, with them."""
 
 
 def train_attngan(
@@ -65,15 +69,24 @@ def train_attngan(
     architecture = donor.architecture if donor else preset.architecture
     if (architecture if init else preset.architecture).stage_sizes != STAGE_SIZES:
         raise InputError(f"{init or 'the preset'} lacks a stage, and training needs all three")
-    settings = {
-        "dataset": split.digest,
-        "preset": asdict(preset),
-        "initial model": sha256_of(init) if init else None,
-        "DAMSM": sha256_of(damsm) if damsm else None,
-    }
+    check_losses(preset.gan)
+    uses_keypoints = preset.pose.enabled and preset.gan.discriminator == "features"
+    skeleton = split.skeleton if uses_keypoints else None
     with joined(device) as target:
+        if earlier := upgrades.is_earlier_run(out):
+            preset = upgrades.as_earlier_preset(preset)
+        upgrade = upgrades.upgraded_run if earlier else None
+        settings = {
+            "dataset": split.digest,
+            "preset": asdict(preset),
+            "initial model": sha256_of(init) if init else None,
+            "DAMSM": sha256_of(damsm) if damsm else None,
+        }
         backbone = load_backbone(architecture.backbone, target, backend)
-        with claim_run(out, settings, seed, checkpoint_every) as run, seeded(run.seed, target):
+        with (
+            claim_run(out, settings, seed, checkpoint_every, upgrade) as run,
+            seeded(run.seed, target),
+        ):
             model = donor or new_model(split, preset, backend)
             if damsm:
                 model = with_new_generator(model, preset, backend)
@@ -81,6 +94,9 @@ def train_attngan(
             needs_damsm = learnt_words or model.image_projections is None
             if model.image_projections is None:
                 model.image_projections = new_projections(backbone, model)
+            upgrades.restore_noise_table(model, out)
+            if skeleton:
+                add_prompt_words(model, split, preset)
             model.networks().to(target)
             data = TrainingData(
                 split,
@@ -89,6 +105,7 @@ def train_attngan(
                 preset.fragment_share,
                 run.seed,
                 preset.validation_share,
+                skeleton,
             )
             context = Context(model, backbone, data, target, backend, out)
             deadline = started + budget.seconds - SECONDS_TO_EXIT
@@ -127,6 +144,7 @@ def _train(
     needs_damsm: bool,
     continued: bool,
 ) -> None:
+    """DAMSM if it is needed, then the GAN."""
     earlier_seconds = position_in(context.folder, DamsmTask.name).seconds
     # Once the GAN has begun it relies on DAMSM as it is, and its checkpoint holds a copy.
     if needs_damsm and not position_in(context.folder, GanTask.name).step:
@@ -137,13 +155,31 @@ def _train(
         share = damsm.budget_share if seconds < math.inf else 1
         budget = Budget(min(damsm.steps, whole.steps), seconds * share)
         train(DamsmTask(context, damsm), budget, run)
-    gan, poses = GanTask(context, preset.gan, continued), PoseStage(context, preset.poses, run.seed)
-    timed_poses = poses.wanted and whole.seconds < math.inf
-    reserve = preset.poses.budget_share * whole.seconds if timed_poses else 0
-    seconds = deadline - time.monotonic() - earlier_seconds - reserve
-    position = train(gan, Budget(whole.steps, seconds), run)
-    if not position.step:
+    if context.data.skeleton:
+        continued &= context.model.generator.skeleton == context.data.skeleton
+        context = _with_poses(context, preset)
+    gan = GanTask(context, preset.gan, continued)
+    seconds = deadline - time.monotonic() - earlier_seconds
+    if not train(gan, Budget(whole.steps, seconds), run).step:
         raise InputError("the minutes ran out before the first GAN step: give it more")
-    stop = min(deadline, time.monotonic() + reserve) if timed_poses else math.inf
-    if poses.renew(gan.average.network, position, stop - REPUBLISHING_SHARE * reserve):
-        train(gan, Budget(position.step), run)  # with no step left, it only publishes
+
+
+def _with_poses(context: Context, preset: Preset) -> Context:
+    """Fit the model to the data's keypoints. A new pose input starts from the trained DAMSM."""
+    model, skeleton, device = context.model, context.data.skeleton, context.device
+    assert skeleton is not None
+    if model.generator.skeleton != skeleton:
+        add_pose_input(model, skeleton, preset, context.backend)
+    if model.keypoint_detector is None and preset.gan.losses.get("keypoint", Term(0)).weight:
+        last = preset.gan.phases[-1]
+        model.keypoint_detector = KeypointDetector(
+            context.backbone.channels,
+            len(skeleton.keypoints),
+            canvas_for(last.size, last.view_size),
+        )
+    model.pose_library = build_pose_library(context.data, preset.pose.typicality_weight)
+    model.networks().to(device)
+    if not preset.pose.dino_size:
+        return context
+    dtype = torch.bfloat16 if context.mixed_precision and has_fast_bf16(device) else torch.float32
+    return replace(context, dino=Dino(preset.pose.dino_size, dtype).to(device))

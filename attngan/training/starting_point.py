@@ -1,16 +1,24 @@
 """The model that a run starts from: a new one, or a trained one adapted to the dataset."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
+import torch
+
 from attngan.data.prepared import PreparedSplit
+from attngan.data.prompts import prompt_words
+from attngan.models.architecture import Architecture
 from attngan.models.backbones import Backbone
+from attngan.models.blocks import ResidualBlock
 from attngan.models.generator import Generator
 from attngan.models.image_encoder import ImageProjections
 from attngan.models.model import Model
 from attngan.models.text_encoder import TextEncoder
+from attngan.pose.skeleton import Skeleton
+from attngan.text.spelling import typos_among
 from attngan.text.tokenizer import tokenize
-from attngan.text.vocabulary import Vocabulary
+from attngan.text.vocabulary import PADDING, Vocabulary
 from attngan.training.presets import DamsmSettings, Preset
 from dgm_core.ops import Backend
 
@@ -20,10 +28,9 @@ MANY_CAPTIONS = 10_000
 
 
 def new_model(split: PreparedSplit, preset: Preset, backend: Backend) -> Model:
-    vocabulary = _count_words(split, tokenize, preset)
-    generator = Generator(preset.architecture, backend)
-    generator.initialise()
+    vocabulary = Vocabulary([PADDING, *_caption_words(split, tokenize, preset)[0]])
     text_encoder = TextEncoder(preset.architecture, len(vocabulary))
+    generator = _new_generator(preset.architecture, backend)
     return Model(preset.architecture, vocabulary, text_encoder, generator)
 
 
@@ -33,26 +40,73 @@ def with_new_generator(donor: Model, preset: Preset, backend: Backend) -> Model:
     architecture = replace(
         preset.architecture, **{name: getattr(donor.architecture, name) for name in kept}
     )
-    generator = Generator(architecture, backend)
+    generator = _new_generator(architecture, backend)
+    return Model(
+        architecture, donor.vocabulary, donor.text_encoder, generator, donor.image_projections
+    )
+
+
+def _new_generator(
+    architecture: Architecture, backend: Backend, skeleton: Skeleton | None = None, words: int = 0
+) -> Generator:
+    generator = Generator(architecture, backend, skeleton, words)
     generator.initialise()
-    return replace(donor, architecture=architecture, generator=generator, poses=None)
+    return generator
 
 
-def _count_words(
+def add_pose_input(model: Model, skeleton: Skeleton, preset: Preset, backend: Backend) -> None:
+    """Give the generator a pose input, and the preset's extra blocks. Its weights stay."""
+    old, architecture = model.generator, model.architecture
+    if old.skeleton is None:
+        blocks = map(sum, zip(architecture.residual_blocks, preset.pose.extra_blocks, strict=True))
+        architecture = replace(architecture, residual_blocks=tuple(blocks))
+    new = _new_generator(architecture, backend, skeleton, len(model.vocabulary))
+    for block in new.modules():
+        if isinstance(block, ResidualBlock):  # an added block starts by adding nothing
+            torch.nn.init.zeros_(block.second.norm.weight)
+    kept = {k: v for k, v in old.state_dict().items() if not k.startswith("pose_encoder.")}
+    new.load_state_dict(kept, strict=False)
+    assert new.text_encoder is not None
+    new.text_encoder.load_state_dict(model.prompt_encoder.state_dict())
+    model.architecture, model.generator = architecture, new
+    model.noise_table = model.keypoint_detector = None
+
+
+def _caption_words(
     split: PreparedSplit, tokenizer: Callable[[str], list[str]], preset: Preset
-) -> Vocabulary:
+) -> tuple[list[str], set[str]]:
+    """The words to know, the most frequent first; and the typos, which are not among them."""
     many = sum(len(entry.captions) for entry in split.entries()) >= MANY_CAPTIONS
     captions = (text for entry in split.entries() for text in entry.captions)
-    return Vocabulary.count(map(tokenizer, captions), preset.min_word_count if many else 1)
+    counts = Counter(word for caption in captions for word in tokenizer(caption))
+    typos = typos_among(counts) if many and preset.correct_typos else set()
+    least = preset.min_word_count if many else 1
+    return [w for w, count in counts.most_common() if count >= least and w not in typos], typos
 
 
 def grow_vocabulary(model: Model, split: PreparedSplit, preset: Preset) -> bool:
-    """Add the dataset's new words to the model. Returns whether there were any."""
+    """Add the new words of the dataset's captions to the model. Returns whether there were any."""
+    words, _ = _caption_words(split, model.vocabulary.tokenize, preset)
+    before = len(model.vocabulary)
+    _set_words(model, [*model.vocabulary.words, *words])
+    return len(model.vocabulary) > before
+
+
+def add_prompt_words(model: Model, split: PreparedSplit, preset: Preset) -> None:
+    """Add the words that only prompts have, such as class names, and drop the captions' typos."""
+    assert split.skeleton is not None
+    tokenizer = model.vocabulary.tokenize
+    _, typos = _caption_words(split, tokenizer, preset)
+    names = [word for entry in split.entries() for word in tokenizer(entry.class_name)]
+    kept = [word for word in model.vocabulary.words if word not in typos or word in names]
+    _set_words(model, [*kept, *names, *split.skeleton.words, *prompt_words()])
+
+
+def _set_words(model: Model, words: list[str]) -> None:
     old = model.vocabulary
-    new = [word for word in _count_words(split, old.tokenize, preset).words if word not in old]
-    model.vocabulary = Vocabulary([*old.words, *new], old.tokenizer)
-    model.text_encoder.add_words(len(new))
-    return bool(new)
+    model.vocabulary = Vocabulary(list(dict.fromkeys(words)), old.tokenizer)
+    for encoder in dict.fromkeys([model.text_encoder, model.prompt_encoder]):
+        encoder.reorder_words([old.ids.get(word) for word in model.vocabulary.words])
 
 
 def for_fine_tuning(settings: DamsmSettings, images: int) -> DamsmSettings:

@@ -4,12 +4,9 @@ from html import escape
 from typing import Any
 
 import gradio as gr
-import torch
 from PIL import Image
-from torch import Tensor
-from torch.nn import functional as F
 
-from attngan.attention_figure import lit_by, most_attended
+from attngan.attention_figure import lit_by, mean_attention, most_attended
 from attngan.limits import MAX_SERVED_CHARACTERS
 from attngan.text_to_image import Sample
 from attngan.web.service import Service
@@ -27,14 +24,6 @@ CSS = """
 .pictures figure { margin: 0; }
 .pictures img { margin: 0; max-width: 100%; }
 """
-
-
-def _mean_attention(sample: Sample) -> Tensor:
-    size = max(sample.attention) // 2
-    stages = [
-        F.interpolate(maps[None], size, mode="bilinear") for maps in sample.attention.values()
-    ]
-    return torch.cat(stages).mean(0)
 
 
 def build_page(service: Service) -> gr.Blocks:
@@ -55,7 +44,7 @@ def build_page(service: Service) -> gr.Blocks:
         except InputError as error:
             return gr.skip(), gr.skip(), str(error), gr.skip(), gr.skip(), gr.skip(), gr.skip()
         samples, first = result.samples, result.samples[0]
-        word = most_attended(_mean_attention(first))[0] if first.attention else 0
+        word = most_attended(mean_attention(first))[0] if first.attention else 0
         return (
             row([figure(sample.image, sample, f"seed {sample.seed}") for sample in samples]),
             result.seed,
@@ -70,7 +59,7 @@ def build_page(service: Service) -> gr.Blocks:
         attending = [sample for sample in samples if sample.attention]
         return row(
             [
-                figure(lit_by(s.image, _mean_attention(s)[word]), s, s.caption.words[word])
+                figure(lit_by(s.image, mean_attention(s)[word]), s, s.caption.words[word])
                 for s in attending
             ]
         )

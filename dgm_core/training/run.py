@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +16,9 @@ from dgm_core.settings import differences
 from dgm_core.training.distributed import on_first
 
 SETTINGS_FILE, LOCK_FILE, MODEL_FILE = "run.json", "run.lock", "model.safetensors"
+
+Upgrade = Callable[[dict[str, Any], dict[str, Any]], dict[str, Any]]
+"""From an earlier release's settings, and the current ones, to the former in today's form."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ def claim_run(
     settings: dict[str, Any],
     seed: int | None,
     checkpoint_every: int | None = None,
+    upgrade: Upgrade | None = None,
 ) -> Iterator[Run]:
     """Lock `folder` for a run with these settings. Its seed is the given, stored or a new one."""
     with ExitStack() as locks:
@@ -41,7 +45,7 @@ def claim_run(
             if folder is None:
                 return _new_seed() if seed is None else seed
             locks.enter_context(_lock(folder))
-            return _agree_on(folder, settings, seed)
+            return _agree_on(folder, settings, seed, upgrade)
 
         yield Run(folder, on_first(claim), checkpoint_every)
 
@@ -61,7 +65,9 @@ def _lock(folder: Path) -> Any:
         raise InputError(f"{folder} is in use by another training process") from None
 
 
-def _agree_on(folder: Path, settings: dict[str, Any], seed: int | None) -> int:
+def _agree_on(
+    folder: Path, settings: dict[str, Any], seed: int | None, upgrade: Upgrade | None
+) -> int:
     path = folder / SETTINGS_FILE
     try:
         stored = json.loads(path.read_bytes()) if path.exists() else None
@@ -73,7 +79,9 @@ def _agree_on(folder: Path, settings: dict[str, Any], seed: int | None) -> int:
     if stored is None:
         with replace_atomically(path) as stream:
             stream.write(text.encode())
-    elif changed := differences(json.loads(text), stored):
+        return seed
+    current = json.loads(text)
+    if changed := differences(current, upgrade(stored, current) if upgrade else stored):
         named = " and ".join(changed[:3]) + (" and more" if changed[3:] else "")
         raise InputError(
             f"{folder} holds a run with another {named}: "

@@ -3,8 +3,10 @@ from dataclasses import replace
 import pytest
 
 from attngan import TextToImage
+from attngan.data.prepare import prepare
 from attngan.training.presets import TINY
 from attngan.training.run import train_attngan
+from data_scripts.draw_toy_set import draw_toy_set
 
 
 @pytest.fixture(scope="session")
@@ -12,6 +14,15 @@ def toy_run(toy_dataset):
     folder = toy_dataset.with_name("run")
     train_attngan(toy_dataset, folder, TINY, seed=0, device="cpu")
     return folder
+
+
+@pytest.fixture(scope="session")
+def parts_dataset(tmp_path_factory):
+    """Toy birds with keypoints, class names and a colour for each part."""
+    folder = tmp_path_factory.mktemp("parts")
+    draw_toy_set(folder / "birds", parts=True)
+    prepare(folder / "birds", folder / "prepared", report=lambda line: None)
+    return folder / "prepared"
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,12 @@
-"""AttnGAN's objectives (Xu et al., 2018, equations 3 to 14)."""
+"""DAMSM's matching losses (Xu et al., 2018, equations 7 to 14)."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from attngan.models.discriminators import Logits
 from attngan.models.image_encoder import ImageCodes
 from attngan.models.text_encoder import TextCodes
+from attngan.training.losses.base import Loss, Step
 from dgm_core.ops import Backend, damsm_scores
 from dgm_core.training.distributed import gather, largest, world_size
 
@@ -39,38 +39,14 @@ def _matching_losses(scores: Tensor, labels: Tensor) -> Tensor:
     return torch.stack([F.cross_entropy(logits, own), F.cross_entropy(logits.T, own)])
 
 
-def kl_loss(mean: Tensor, log_variance: Tensor) -> Tensor:
-    """KL(N(mean, variance) ‖ N(0, I)), averaged over dimensions."""
-    return (mean.square() + log_variance.exp() - 1 - log_variance).mean() / 2
+class DamsmLoss(Loss):
+    """The word and sentence losses of the generated images, under the frozen DAMSM."""
 
-
-def backdrop_loss(first: Tensor, second: Tensor) -> Tensor:
-    """How much the outer eighth differs between images with one noise and different captions.
-
-    Without it, a colour word tints the whole picture, and all seeds share one background.
-    """
-    difference = F.avg_pool2d(first - second, first.shape[-1] // 16).abs()
-    inner = difference[..., 2:-2, 2:-2]
-    return (difference.sum() - inner.sum()) / (difference.numel() - inner.numel())
-
-
-def edge_loss(images: Tensor) -> Tensor:
-    """How much the outer three rings of pixels differ. Heads on crops miss a line drawn there."""
-    strips = images[..., :3], images[..., -3:], images.mT[..., :3], images.mT[..., -3:]
-    return torch.stack(strips).diff().square().mean()
-
-
-def discriminator_loss(real: Logits, fake: Logits, hinge: bool) -> Tensor:
-    def cost(margin: Tensor) -> Tensor:
-        return (F.relu(1 - margin) if hinge else F.softplus(-margin)).float().mean()
-
-    assert real.mismatched is not None
-    accepted = cost(real.unconditional) + cost(real.conditional)
-    rejected = cost(-fake.unconditional) + cost(-fake.conditional) + cost(-real.mismatched)
-    return accepted / 2 + rejected / 3
-
-
-def generator_loss(fake: Logits, hinge: bool) -> Tensor:
-    if hinge:
-        return -(fake.unconditional + fake.conditional).float().mean() / 2
-    return (F.softplus(-fake.unconditional) + F.softplus(-fake.conditional)).float().mean()
+    def __call__(self, step: Step) -> Tensor:
+        context, rows = self.context, step.matched
+        with context.autocast():
+            features = step.fake.features or context.backbone(step.image)
+        image = context.projections(features.regions[:rows].float(), features.pooled[:rows].float())
+        text, labels = TextCodes(*(codes[:rows] for codes in step.text)), step.labels[:rows]
+        words = word_losses(image, text, labels, context.backend)
+        return (words + sentence_losses(image, text, labels)).sum()

@@ -5,6 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from attngan.models.discriminators import Discriminator, Observation, ProjectedDiscriminator
+from attngan.training.context import Context
+from attngan.training.losses.base import Loss, Step
+from dgm_core.training import Stateful
 from dgm_core.training.distributed import gather
 
 REAL_MEMORY, FAKE_MEMORY = 16_000, 1_500
@@ -101,3 +105,49 @@ class MomentMatching(nn.Module):
             costs.append(transport.cost(images))
         distance = torch.stack(costs).mean()
         return distance / (distance.detach() / STEEPEST_AT).clamp(min=1).sqrt()
+
+
+class MomentLoss(Loss):
+    """`MomentMatching` on the backbone's maps. Recoloured images are left out."""
+
+    part_name = "moments"
+
+    def __init__(self, context: Context, discriminator: Discriminator) -> None:
+        super().__init__(context, discriminator)
+        self.matching = MomentMatching(self.channels()).to(context.device)
+
+    @classmethod
+    def applies(cls, context: Context, discriminator: Discriminator) -> bool:
+        return isinstance(discriminator, ProjectedDiscriminator)
+
+    def channels(self) -> tuple[int, ...]:
+        return self.context.backbone.channels
+
+    def maps(self, seen: Observation) -> list[Tensor]:
+        assert seen.features is not None
+        return seen.features.maps
+
+    def parts(self) -> dict[str, Stateful]:
+        return {self.part_name: self.matching}
+
+    def __call__(self, step: Step) -> Tensor:
+        fake = [features[: step.matched] for features in self.maps(step.fake)]
+        return self.matching.forward(self.maps(step.real), fake, step.number)
+
+
+class DinoMomentLoss(MomentLoss):
+    """The same on DINO's last two outputs."""
+
+    part_name = "dino_moments"
+
+    @classmethod
+    def applies(cls, context: Context, discriminator: Discriminator) -> bool:
+        return context.dino is not None
+
+    def channels(self) -> tuple[int, ...]:
+        assert self.context.dino is not None
+        return self.context.dino.channels[-2:]
+
+    def maps(self, seen: Observation) -> list[Tensor]:
+        assert seen.dino_features is not None
+        return seen.dino_features.maps[-2:]

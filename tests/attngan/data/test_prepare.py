@@ -13,8 +13,8 @@ from attngan.data.batches import TrainingData
 from attngan.data.photos import Photo, crop_region, stored_size
 from attngan.data.prepare import prepare
 from attngan.data.prepared import PreparedSplit
-from attngan.text.tokenizer import tokenize
-from attngan.text.vocabulary import Vocabulary
+from attngan.training.presets import TINY
+from attngan.training.starting_point import new_model
 from dgm_core.errors import InputError
 
 
@@ -102,14 +102,14 @@ def test_damaged_and_newer_datasets_are_refused(toy_dataset, tmp_path):
     (tmp_path / "train.jsonl").write_bytes((toy_dataset / "train.jsonl").read_bytes())
     with pytest.raises(InputError, match="cut short"):
         PreparedSplit(tmp_path, "train")
-    (tmp_path / "dataset.json").write_text(json.dumps(index | {"format_version": 3}))
+    (tmp_path / "dataset.json").write_text(json.dumps(index | {"format_version": 99}))
     with pytest.raises(InputError, match="upgrade"):
         PreparedSplit(tmp_path, "train")
 
 
 def test_batches_cover_each_epoch_and_mismatch_across_classes(toy_dataset):
     split = PreparedSplit(toy_dataset, "train")
-    vocabulary = Vocabulary.count((tokenize(c) for e in split.entries() for c in e.captions), 1)
+    vocabulary = new_model(split, TINY, "auto").vocabulary
     data = TrainingData(split, vocabulary, max_words=18, fragment_share=0.0, seed=0)
     batches = [data.batch(step, 16) for step in range(5)]
     assert sorted(index for batch in batches for index in batch.indices) == list(range(80))

@@ -21,7 +21,7 @@ def make(folder, files):
 
 
 def captions_by_name(source):
-    splits = read_source(source).items()
+    splits = read_source(source).splits.items()
     return {split: {photo.name: photo.captions for photo in photos} for split, photos in splits}
 
 
@@ -34,7 +34,7 @@ def test_text_files_splits_and_classes(tmp_path):
         "train": {"cats/a.JPG": ("one", "two"), "cats/b.png": (), "dogs/c.webp": ("three",)},
         "test": {"test/cats/d.jpg": ("four",)},
     }
-    assert [photo.label for photo in read_source(tmp_path)["train"]] == [0, 0, 1]
+    assert [photo.label for photo in read_source(tmp_path).splits["train"]] == [0, 0, 1]
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ def images_seen(monkeypatch):
 
 def test_evaluate_gives_every_score_and_caches_the_photos(toy_dataset, toy_run, images_seen):
     pipeline = TextToImage.load(toy_run / "model.safetensors")
-    names = set(scores.PROTOCOLS) - {"colour_swap"}
+    names = set(scores.PROTOCOLS) - {"colour_swap", "part_colours"}
     first = scores.evaluate(pipeline, toy_dataset, 30, names)
     images_seen.clear()
     assert scores.evaluate(pipeline, toy_dataset, 30, names) == first

@@ -11,7 +11,7 @@ from attngan.models.image_encoder import ImageCodes
 from attngan.models.model import load_model, save_model
 from attngan.models.text_encoder import TextCodes
 from attngan.text.encoding import pad_captions
-from attngan.training.losses import sentence_losses, word_losses
+from attngan.training.losses.damsm import sentence_losses, word_losses
 from benchmarks.plain_torch import PlainGenerator, PlainTextEncoder, save_as_authors
 from dgm_core.errors import InputError
 
@@ -53,7 +53,7 @@ def test_reproduces_the_authors_code_even_in_one_batch(original_format, tmp_path
     noises = (
         torch.stack([expected[f"{k}.{n}"] for k in (0, 1)]) for n in ("noise", "condition_noise")
     )
-    drawing = model.generator(text, *noises, keep_attention=True)
+    drawing = model.generator(text, torch.cat(list(noises), 1), keep_attention=True)
     for k, length in enumerate(text.lengths):
         assert_within(text.words[k, :length].T, expected[f"{k}.words"])
         assert_within(text.sentence[k], expected[f"{k}.sentence"])
@@ -89,7 +89,7 @@ def test_matches_an_independent_implementation(tmp_path, variant):
     text = model.text_encoder(*pad_captions([[model.vocabulary.ids[word] for word in WORDS[1:]]]))
     expected = generator(*encoder(torch.tensor([[1, 2, 3]])), noise)
     assert expected.std() > 0.01
-    assert_within(model.generator(text, *noise.split(100, 1)).images[256], expected)
+    assert_within(model.generator(text, noise).images[256], expected)
 
 
 def test_files_that_do_not_belong_together_are_refused(tmp_path):

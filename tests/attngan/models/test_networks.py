@@ -9,8 +9,8 @@ from safetensors.torch import load_file, save_file
 from attngan.models import pretrained
 from attngan.models.architecture import Architecture
 from attngan.models.backbones import load_backbone
-from attngan.models.discriminators import PaperHead
 from attngan.models.generator import Generator
+from attngan.models.heads import PaperHead
 from attngan.models.model import BUNDLED_MODEL, load_model
 from dgm_core.errors import InputError
 from tests.support import assert_close, with_gradients

@@ -1,9 +1,13 @@
+from collections import Counter
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from attngan.text import spelling
 from attngan.text.encoding import read_caption
-from attngan.text.spelling import known_form
+from attngan.text.phrases import colour_phrases
+from attngan.text.spelling import known_form, typos_among
 from attngan.text.tokenizer import tokenize, tokenize_as_authors
 from attngan.text.vocabulary import PADDING, Vocabulary
 from dgm_core.errors import InputError
@@ -47,8 +51,33 @@ def test_all_of_nltk_can_still_be_imported_afterwards():
     assert python("-c", code).stdout == "['a', 'b'] ['a', 'b']\n"
 
 
-def test_the_vocabulary_is_ordered_by_frequency():
-    assert Vocabulary.count([["b", "a", "c"], ["a", "b", "a"]], 2).words == (PADDING, "a", "b")
+def test_a_corpus_typo_is_rare_and_one_slip_from_a_common_word(monkeypatch):
+    monkeypatch.setattr(spelling, "COMMON_WORDS", 3)
+    counts = Counter(yellow=900, bird=800, brown=300, yelow=7, brid=9, borwn=3, fellow=1, bard=1)
+    assert typos_among(counts) == {"yelow", "borwn"}
+
+
+@pytest.mark.parametrize(
+    ("caption", "expected"),
+    [
+        ("a red head, black wings and a white belly", "red>head black>wings white>belly"),
+        ("wings that are dark blue and a white belly", "dark blue>wings white>belly"),
+        ("a black and white head and belly", "black and white>head,belly"),
+        ("its wings are black and white belly", "black>wings white>belly"),
+        ("a red head and belly is white", "red>head white>belly"),
+        ("a bird, its head is red", "red>head"),
+        ("the head and the belly are mostly grey", "grey>head,belly"),
+        ("a blue bird with red on its wings", "blue>bird red>wings"),
+        ("white wing bars and black eyes", ""),
+    ],
+)
+def test_colours_are_bound_to_their_parts(caption, expected):
+    words = tokenize(caption)
+    found = [
+        " ".join(words[k] for k in colours) + ">" + ",".join(words[k] for k in parts)
+        for colours, parts in colour_phrases(words, {"bird", "head", "wing", "wings", "belly"})
+    ]
+    assert " ".join(found) == expected
 
 
 @pytest.mark.parametrize(
@@ -103,7 +132,14 @@ def test_every_change_is_reported():
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("zebra", "no word"), ("", "no word"), ("<end>", "no word"), ("a " * 2501, "limit")],
+    [
+        ("zebra", "no word"),
+        ("a zebra", "no word that says what to draw"),
+        ("a bard", "near words bird"),
+        ("", "no word"),
+        ("<end>", "no word"),
+        ("a " * 2501, "limit"),
+    ],
 )
 def test_unusable_captions_are_refused(text, cause):
     with pytest.raises(InputError, match=cause):

@@ -8,12 +8,12 @@ import torch
 
 from attngan.data.batches import TrainingData
 from attngan.data.prepared import PreparedSplit
+from attngan.models.augmentation import Augmentation
 from attngan.models.backbones import load_backbone
-from attngan.training import adversary
 from attngan.training.context import Context
 from attngan.training.damsm import DamsmTask
 from attngan.training.gan import GanTask
-from attngan.training.presets import TINY, Phase
+from attngan.training.presets import TINY, Phase, Term
 from attngan.training.run import train_attngan
 from attngan.training.starting_point import new_model, new_projections
 from dgm_core.training import Position, distributed
@@ -26,18 +26,23 @@ def gradients(dataset, device):
     torch.manual_seed(0)
     model, backbone = new_model(split, TINY, "auto"), load_backbone("random", device, "auto")
     model.image_projections = new_projections(backbone, model)
-    noises = torch.randn(2, JOINED, 16)[:, distributed.own_rows(size)]
+    noises = torch.randn(JOINED, 32)[distributed.own_rows(size)]
 
     class SuppliedNoise(Context):
-        def generator_inputs(self, captions):
-            return self.model.text_encoder(*captions), *noises
+        def noise(self, rows):
+            return noises
 
     data = TrainingData(split, model.vocabulary, 32, 0.2, seed=0)
     context = SuppliedNoise(model, backbone, data, device, "auto", Path())
     damsm = DamsmTask(context, replace(TINY.damsm, batch_size=size, learning_rate=1e-9))
     damsm.step(Position())
     rates = {"generator_learning_rate": 1e-9, "discriminator_learning_rate": 1e-9}
-    settings = replace(TINY.gan, phases=(Phase(0.0, 64, size, 64),), backdrop_weight=0, **rates)
+    settings = replace(
+        TINY.gan,
+        phases=(Phase(0.0, 64, size, 64),),
+        losses=TINY.gan.losses | {"backdrop": Term(0)},
+        **rates,
+    )
     gan = GanTask(context, settings, continued=False)
     gan.generator.eval()
     gan.step(Position())
@@ -64,7 +69,7 @@ def main(dataset, out):
         if distributed.world_size() > 1:
             found["unbroken"] = final_weights(dataset, out / "unbroken", [3])
             found["resumed"] = final_weights(dataset, out / "resumed", [2, 3])
-        adversary.augmented_view = lambda images, size: images
+        Augmentation.of_images = lambda augmentation, images: images
         found["gradients"] = gradients(dataset, device)
         torch.save(found, out / f"{distributed.rank()}-of-{distributed.world_size()}.pt")
 

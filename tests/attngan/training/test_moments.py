@@ -4,9 +4,9 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from attngan.training import moments
-from attngan.training.moments import MomentMatching, RunningGaussian, transport_matrix
-from attngan.training.presets import Phase
+from attngan.training.losses import moments
+from attngan.training.losses.moments import MomentMatching, RunningGaussian, transport_matrix
+from attngan.training.presets import Phase, Term
 from attngan.training.run import train_attngan
 from dgm_core.distances import frechet_distance
 
@@ -51,7 +51,7 @@ def test_it_moves_the_generator_and_resumes(toy_dataset, tmp_path, brief, monkey
 
     def weights(name, weight, budgets, start=0):
         gan = replace(brief.gan, phases=(Phase(0.0, 64, 4, 64),), decay_from=1)
-        gan = replace(gan, moment_weight=weight, moment_start=start)
+        gan = replace(gan, losses=gan.losses | {"moment": Term(weight, start)})
         for steps in budgets:
             preset, folder = replace(brief, gan=gan), tmp_path / name
             model = train_attngan(toy_dataset, folder, preset, steps=steps, seed=0, device="cpu")

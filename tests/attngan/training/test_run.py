@@ -5,7 +5,6 @@ import sys
 import time
 from dataclasses import replace
 
-import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file
@@ -13,9 +12,7 @@ from safetensors.torch import load_file
 from attngan import TextToImage
 from attngan.data.prepare import prepare
 from attngan.evaluation.colour_swap import colour_swap
-from attngan.models.discriminators import Logits
 from attngan.models.model import load_model
-from attngan.training.losses import discriminator_loss, kl_loss
 from attngan.training.presets import PAPER, Phase
 from attngan.training.run import train_attngan
 
@@ -79,17 +76,6 @@ def test_damsm_can_be_reused_under_a_new_generator(toy_dataset, toy_run, tmp_pat
         if name.endswith("weight"):
             assert torch.equal(new[name], old[name]) != name.startswith("generator"), name
     assert not (tmp_path / "damsm.checkpoint").exists()
-
-
-def test_losses_have_their_known_values():
-    mean, log_variance = torch.tensor([1.0, -2.0]), torch.tensor([0.5, -1.0])
-    normal = torch.distributions.Normal
-    exact = torch.distributions.kl_divergence(normal(mean, (log_variance / 2).exp()), normal(0, 1))
-    assert kl_loss(mean, log_variance) == pytest.approx(exact.mean())
-    sure = torch.full((2, 1), 20.0)
-    fake = Logits(-sure, -sure, None)
-    assert discriminator_loss(Logits(sure, sure, -sure), fake, hinge=True) == 0
-    assert discriminator_loss(Logits(sure, sure, sure), fake, hinge=False) == pytest.approx(20 / 3)
 
 
 def test_init_grows_the_vocabulary(toy_source, toy_run, tmp_path, brief):

@@ -1,0 +1,69 @@
+"""Reading keypoints.json: the keypoints and class names of a user's photos, in COCO's format."""
+
+import json
+import math
+from dataclasses import replace
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from attngan.data.photos import Keypoints, Photo, Source
+from attngan.pose.skeleton import Skeleton
+from dgm_core.errors import InputError
+from dgm_core.files import read_text
+
+KEYPOINTS_FILE = "keypoints.json"
+
+
+def with_keypoints(splits: dict[str, list[Photo]], file: Path) -> Source:
+    """`splits`, with what `file` says of each photo. Of several subjects, the largest counts."""
+    try:
+        skeleton, marks = _read(json.loads(read_text(file)))
+    except InputError:
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"{file} is not a COCO keypoints file ({error!r})") from error
+    if strangers := sorted(marks.keys() - {p.name for photos in splits.values() for p in photos}):
+        raise InputError(
+            f"{file} marks {strangers[0]}, which is not among the photos: "
+            "each file_name is a path from the file's own folder"
+        )
+
+    def marked(photo: Photo) -> Photo:
+        keypoints, class_name = marks.get(photo.name, ((), ""))
+        return replace(photo, keypoints=keypoints, class_name=photo.class_name or class_name)
+
+    return Source({split: list(map(marked, photos)) for split, photos in splits.items()}, skeleton)
+
+
+def _read(content: dict[str, Any]) -> tuple[Skeleton, dict[str, tuple[Keypoints, str]]]:
+    categories = {c["id"]: c for c in content["categories"] if c.get("keypoints")}
+    first, *others = categories.values()
+    if any(other["keypoints"] != first["keypoints"] for other in others):
+        raise ValueError("its categories have different keypoints")
+    names = dict(enumerate((name.strip().lower() for name in first["keypoints"]), 1))
+    skeleton = Skeleton(
+        tuple(names.values()),
+        tuple((names[start], names[end]) for start, end in first.get("skeleton", ())),
+        {word.lower(): tuple(parts) for word, parts in first.get("synonyms", {}).items()},
+    )
+    files = {i["id"]: PureWindowsPath(i["file_name"]).as_posix() for i in content["images"]}
+    subjects = [
+        (files[a["image_id"]], _points(a["keypoints"], len(names)), categories[a["category_id"]])
+        for a in content["annotations"]
+        if a["category_id"] in categories and a.get("keypoints")
+    ]
+    subjects.sort(key=lambda subject: _span(subject[1]))
+    return skeleton, {
+        name: (points, kind["name"] if others else "") for name, points, kind in subjects
+    }
+
+
+def _points(numbers: list[float], count: int) -> Keypoints:
+    if len(numbers) != 3 * count or not all(map(math.isfinite, numbers)):
+        raise ValueError(f"an annotation's keypoints are not {3 * count} numbers")
+    triples = zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True)
+    return tuple((x, y) if marked else None for x, y, marked in triples)
+
+
+def _span(keypoints: Keypoints) -> float:
+    return sum(max(axis) - min(axis) for axis in zip(*filter(None, keypoints), strict=True))

@@ -1,0 +1,159 @@
+"""Two kinds of discriminator. Each owns what it looks at, and its adversarial loss."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.nn.utils import parametrize
+
+from attngan.models.architecture import STAGE_SIZES
+from attngan.models.augmentation import Augmentation, resize
+from attngan.models.backbones import Backbone, Features
+from attngan.models.heads import FeatureHead, Logits, PaperHead, feature_head_inputs, feature_heads
+from attngan.pose.heatmaps import Heatmaps
+from attngan.pose.skeleton import Skeleton
+from dgm_core.ops import Backend
+
+POSE_MAP_SIZE = 28
+
+
+class Observation(NamedTuple):
+    """What a discriminator sees of a batch of images."""
+
+    inputs: list[Tensor]
+    """One for each head."""
+    features: Features | None = None
+    """The backbone's, where the heads needed them. Other losses then share them."""
+    dino_features: Features | None = None
+    keypoints: Tensor | None = None
+    """[B, K, 3], in the crop that the backbones saw."""
+    pose_maps: Tensor | None = None
+
+    def detach(self) -> "Observation":
+        return Observation([tensor.detach() for tensor in self.inputs], pose_maps=self.pose_maps)
+
+
+class Discriminator:
+    """Heads that score images alone and with their caption (Xu et al., 2018, equations 4, 5)."""
+
+    heads: nn.ModuleList
+
+    def observe(
+        self, photos: Tensor, stages: dict[int, Tensor], keypoints: Tensor | None, view_size: int
+    ) -> tuple[Observation, Observation]:
+        """Of `photos` [B, 3, S, S], and of the generator's images by size."""
+        raise NotImplementedError
+
+    def cost(self, margin: Tensor) -> Tensor:
+        """The discriminator's, for logits that should be high."""
+        raise NotImplementedError
+
+    def generator_cost(self, logits: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def loss(
+        self, real: Observation, fake: Observation, sentence: Tensor, wrong: Tensor, matched: int
+    ) -> Tensor:
+        """`sentence` [B, D] describes all photos but only the first `matched` generated images.
+
+        `wrong` [B, D] describes other classes.
+        """
+        with parametrize.cached():
+            on_real, on_fake = self._logits(real, sentence, wrong), self._logits(fake, sentence)
+        return torch.stack(
+            [self.head_loss(*pair, matched) for pair in zip(on_real, on_fake, strict=True)]
+        ).sum()
+
+    def head_loss(self, real: Logits, fake: Logits, matched: int) -> Tensor:
+        assert real.mismatched is not None
+        accepted = real.unconditional, real.conditional
+        rejected = -fake.unconditional, -fake.conditional[:matched], -real.mismatched
+        first, second = (
+            torch.stack([self.cost(margin).float().mean() for margin in margins]).mean()
+            for margins in (accepted, rejected)
+        )
+        return first + second
+
+    def generator_loss(self, fake: Observation, sentence: Tensor, matched: int) -> Tensor:
+        costs = [
+            self.generator_cost(logits).float().mean()
+            for head in self._logits(fake, sentence)
+            for logits in (head.unconditional, head.conditional[:matched])
+        ]
+        return torch.stack(costs).sum()
+
+    def _logits(
+        self, seen: Observation, sentence: Tensor, wrong: Tensor | None = None
+    ) -> list[Logits]:
+        return [
+            head(inputs, sentence, wrong, seen.pose_maps)
+            for head, inputs in zip(self.heads, seen.inputs, strict=True)
+        ]
+
+
+class PaperDiscriminator(Discriminator):
+    """One network for each stage's pixels, with cross-entropy."""
+
+    def __init__(self, width: int, code_size: int, backend: Backend = "auto") -> None:
+        self.heads = nn.ModuleList(
+            PaperHead(size, width, code_size, backend) for size in STAGE_SIZES
+        )
+
+    def observe(
+        self, photos: Tensor, stages: dict[int, Tensor], keypoints: Tensor | None, view_size: int
+    ) -> tuple[Observation, Observation]:
+        real = Observation([resize(photos, size) for size in STAGE_SIZES])
+        return real, Observation([stages[size] for size in STAGE_SIZES])
+
+    def cost(self, margin: Tensor) -> Tensor:
+        return F.softplus(-margin)
+
+    generator_cost = cost
+
+
+class ProjectedDiscriminator(Discriminator):
+    """Small heads on frozen features, as in Projected GAN (Sauer et al., 2021), with hinge loss.
+
+    Given a skeleton, the heads on coarse maps also see where the parts should be.
+    """
+
+    def __init__(
+        self,
+        width: int,
+        code_size: int,
+        backbone: Backbone,
+        dino: Backbone | None = None,
+        skeleton: Skeleton | None = None,
+    ) -> None:
+        self.backbone, self.dino = backbone, dino
+        self.heatmaps = Heatmaps(skeleton) if skeleton else None
+        pose_channels = self.heatmaps.channels if self.heatmaps else 0
+        self.heads = nn.ModuleList(
+            feature_heads(backbone.channels, width, code_size, pose_channels)
+        )
+        for channels in dino.channels[:-1] if dino else ():
+            self.heads.append(FeatureHead(channels, 0, width, code_size, pose_channels))
+
+    def observe(
+        self, photos: Tensor, stages: dict[int, Tensor], keypoints: Tensor | None, view_size: int
+    ) -> tuple[Observation, Observation]:
+        images = stages[max(stages)]
+        augmentation, pose_maps = Augmentation.random(images, view_size), None
+        if keypoints is not None and self.heatmaps is not None:
+            keypoints = augmentation.of_keypoints(keypoints)
+            pose_maps = self.heatmaps.to(keypoints.device)(keypoints, POSE_MAP_SIZE)
+
+        def look(batch: Tensor) -> Observation:
+            view = augmentation.of_images(batch)
+            features, tokens = self.backbone(view), self.dino(view) if self.dino else None
+            inputs = feature_head_inputs(view, features.maps) + (tokens.maps[:-1] if tokens else [])
+            return Observation(inputs, features, tokens, keypoints, pose_maps)
+
+        return look(resize(photos, images.shape[-1])), look(images)
+
+    def cost(self, margin: Tensor) -> Tensor:
+        return F.relu(1 - margin)
+
+    def generator_cost(self, logits: Tensor) -> Tensor:
+        return -logits / 2

@@ -1,0 +1,50 @@
+"""The generator's pose input: it scales and shifts features, as in SPADE (Park et al., 2019)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from attngan.models.architecture import Architecture
+from attngan.models.blocks import ConvBlock
+from attngan.pose.heatmaps import Heatmaps
+from attngan.pose.pose import BACKGROUND_SHAPE, Pose
+from attngan.pose.skeleton import Skeleton
+from dgm_core.ops import Backend
+
+SIZES = (32, 16, 8, 4)
+FINE_SIZE, FINE_DEVIATION = 64, 0.014
+
+
+class PoseEncoder(nn.Module):
+    def __init__(self, architecture: Architecture, skeleton: Skeleton, backend: Backend) -> None:
+        super().__init__()
+        self.heatmaps = Heatmaps(skeleton)
+        self.blocks, self.captions, self.outputs = (nn.ModuleDict() for _ in range(3))
+        inputs = self.heatmaps.channels + BACKGROUND_SHAPE[0]
+        for size in SIZES:
+            target = architecture.width_at(size)
+            width = min(target, max(architecture.width_at(SIZES[0]), target // 2))
+            self.blocks[str(size)] = ConvBlock(inputs, width, backend, gated=True)
+            self.captions[str(size)] = nn.Linear(architecture.code_size, width, bias=False)
+            self.outputs[str(size)] = nn.Conv2d(width, 2 * target, 1)
+            inputs = width
+        fine_inputs = len(skeleton.parts) + BACKGROUND_SHAPE[0]
+        self.fine = nn.Conv2d(fine_inputs, architecture.width_at(FINE_SIZE), 1)
+
+    def forward(self, pose: Pose, sentence: Tensor) -> dict[int, tuple[Tensor | None, Tensor]]:
+        """By feature map size, the scale (less 1) and the shift [B, width, size, size]."""
+        features = _beside(self.heatmaps(pose.keypoints, SIZES[0]), pose.background)
+        found: dict[int, tuple[Tensor | None, Tensor]] = {}
+        for size in SIZES:
+            features = features if size == SIZES[0] else F.avg_pool2d(features, 2)
+            features = self.blocks[str(size)](features)
+            features = features * (1 + self.captions[str(size)](sentence)[..., None, None])
+            found[size] = self.outputs[str(size)](features).chunk(2, 1)
+        parts = self.heatmaps.parts(pose.keypoints, FINE_SIZE, FINE_DEVIATION)
+        found[FINE_SIZE] = None, self.fine(_beside(3 * parts, pose.background))
+        return found
+
+
+def _beside(maps: Tensor, background: Tensor) -> Tensor:
+    enlarged = F.interpolate(background / 2, maps.shape[2:], mode="bilinear")
+    return torch.cat([maps, enlarged], 1).contiguous(memory_format=torch.channels_last)

@@ -1,0 +1,74 @@
+"""Drawing keypoints as maps that a convolution can read, as in GAWWN (Reed et al., 2016)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from attngan.pose.pose import pixel_centres, subject_mask
+from attngan.pose.skeleton import Skeleton
+
+NARROW, WIDE, BONE = 0.025, 0.07, 0.03
+"""Standard deviations, as shares of the image's side."""
+
+
+def blobs(keypoints: Tensor, size: int, deviation: float) -> Tensor:
+    """[B, K, size, size]: a Gaussian of height 1 on each visible one of `keypoints` [B, K, 3]."""
+    offsets = pixel_centres(size, keypoints.device) - keypoints[..., :2, None]
+    profiles = _bell(offsets.square(), deviation)
+    return (profiles[:, :, 1] * keypoints[..., 2:])[..., None] * profiles[:, :, :1]
+
+
+def _bell(squared_distance: Tensor, deviation: float) -> Tensor:
+    """It reaches exactly zero, since products of a Gaussian's far tail are denormal, and slow."""
+    return ((squared_distance / (-2 * deviation**2)).clamp(min=-11).exp() - 2e-5).clamp(min=0)
+
+
+class Heatmaps(nn.Module):
+    """Two blobs for each part, a line for each kind of bone, and the keypoints' convex hull.
+
+    Left and right share their channels.
+    """
+
+    keypoint_parts: Tensor
+    bone_kinds: Tensor
+    bone_ends: Tensor
+
+    def __init__(self, skeleton: Skeleton) -> None:
+        super().__init__()
+        parts = skeleton.part_indices
+        kinds = [frozenset((parts[a], parts[b])) for a, b in skeleton.bone_indices]
+        distinct = list(dict.fromkeys(kinds))
+        for name, table in {
+            "keypoint_parts": torch.eye(len(skeleton.parts))[parts].T,
+            "bone_kinds": torch.eye(len(distinct))[[distinct.index(kind) for kind in kinds]].T,
+            "bone_ends": torch.tensor(skeleton.bone_indices, dtype=torch.int64).view(-1, 2).T,
+        }.items():
+            self.register_buffer(name, table.contiguous(), persistent=False)
+        self.channels = 2 * len(skeleton.parts) + len(distinct) + 2
+
+    def forward(self, keypoints: Tensor, size: int) -> Tensor:
+        """From `keypoints` [B, K, 3] to maps [B, channels, size, size] in [0, 1]."""
+        maps = [
+            self.parts(keypoints, size, NARROW),
+            self.parts(keypoints, size, WIDE),
+            _merged(self.bone_kinds, self._bones(keypoints, size)),
+            *(F.threshold(subject_mask(keypoints, size, margin), 1e-4, 0) for margin in (0, 0.07)),
+        ]
+        return torch.cat(maps, 1).contiguous(memory_format=torch.channels_last)
+
+    def parts(self, keypoints: Tensor, size: int, deviation: float) -> Tensor:
+        """[B, parts, size, size]"""
+        return _merged(self.keypoint_parts, blobs(keypoints, size, deviation))
+
+    def _bones(self, keypoints: Tensor, size: int) -> Tensor:
+        start, end = (keypoints[:, ends, :, None, None] for ends in self.bone_ends)
+        centres = pixel_centres(size, keypoints.device)
+        x, y = centres - start[:, :, 0], centres[:, None] - start[:, :, 1]
+        dx, dy = end[:, :, 0] - start[:, :, 0], end[:, :, 1] - start[:, :, 1]
+        along = ((x * dx + y * dy) / (dx.square() + dy.square() + 1e-6)).clamp(0, 1)
+        squared_distance = (x - along * dx).square() + (y - along * dy).square()
+        return _bell(squared_distance, BONE) * (start[:, :, 2] * end[:, :, 2])
+
+
+def _merged(groups: Tensor, maps: Tensor) -> Tensor:
+    return (groups @ maps.flatten(2)).clamp(max=1).unflatten(2, maps.shape[2:])

@@ -1,0 +1,34 @@
+"""Reading an image at its subject's parts."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from attngan.pose.skeleton import Skeleton
+
+INWARDS, SPREAD = 0.25, 0.17
+"""As shares of the way from a keypoint to the mean of those that bones join it to."""
+
+
+def part_patches(keypoints: Tensor, skeleton: Skeleton, jitter: Tensor) -> tuple[Tensor, Tensor]:
+    """Points on each part [B, K, N, 2], and 1 where the part is in the image [B, K].
+
+    Keypoints often lie on the outline, so the points are moved inwards. `jitter` [B, K, N, 2] is
+    standard normal noise, which spreads them over the part.
+    """
+    joined = torch.zeros(2 * [len(skeleton.keypoints)])
+    for start, end in skeleton.bone_indices:
+        joined[start, end] = joined[end, start] = 1
+    points, visible = keypoints[..., :2], keypoints[..., 2]
+    weights = joined.to(keypoints.device, non_blocking=True) * visible[:, None]
+    totals = weights.sum(2, keepdim=True)
+    inwards = (weights @ points - totals * points) / totals.clamp(min=1)
+    centres = points + INWARDS * inwards
+    spread = SPREAD * inwards.norm(dim=2)[..., None, None]
+    return centres[:, :, None] + spread * jitter, visible * ((centres - 0.5).abs().amax(2) < 0.5)
+
+
+def sample_at(maps: Tensor, points: Tensor) -> Tensor:
+    """`maps` [B, C, S, S] at `points` [B, K, N, 2], given as shares of the side: [B, K, N, C]."""
+    values = F.grid_sample(maps, 2 * points - 1, padding_mode="border", align_corners=False)
+    return values.permute(0, 2, 3, 1)

@@ -1,0 +1,55 @@
+"""Finding which colour a caption gives to which part: "a red head", "its wings are black"."""
+
+import re
+from collections.abc import Container, Sequence
+from typing import NamedTuple
+
+from attngan.text.lexicon import COLOUR_WORDS, SHADE_WORDS
+
+_TAGS = {
+    word: tag
+    for tag, words in {
+        "c": " ".join(COLOUR_WORDS),
+        "s": " ".join(SHADE_WORDS),
+        "&": "and",
+        "v": "is are",
+        "t": "that which",
+        "o": "on in",
+        "d": "a an the its his her",
+        "q": "all mostly mainly entirely completely solid primarily very colored coloured",
+        "a": "small large long short pointed pointy sharp curved thin thick tiny little big round "
+        "webbed hooked flat fluffy speckled spotted striped",
+        "m": "bar bars patch patches ring rings stripe stripes spot spots tip tips streaks",
+    }.items()
+    for word in words.split()
+}
+# Patterns over one tag a word. A part, p, that is followed by a mark, as in "wing bars", is none.
+_COLOURS, _PART = r"(?P<colours>s*c(?:&?s*c)*)", r"p(?!m)"
+_PATTERNS = [
+    re.compile(pattern)
+    for pattern in (
+        rf"(?<!c)(?P<parts>p(?:(?:&d?)?p)*)t?vq*{_COLOURS}(?![caq]*[pm])",
+        rf"{_COLOURS}[aq]*(?P<parts>{_PART}(?:&?{_PART}(?!t?v))*)",
+        rf"{_COLOURS}od(?P<parts>{_PART}(?:&?{_PART})*)",
+    )
+]
+
+
+class Phrase(NamedTuple):
+    colours: range
+    """The places of its colour words, with any "dark" or "and" among them."""
+    parts: tuple[int, ...]
+    """The places of its part words."""
+
+
+def colour_phrases(words: Sequence[str], part_words: Container[str]) -> list[Phrase]:
+    """The phrases among `words`, in order. No colour word is in two."""
+    tags = "".join("p" if word in part_words else _TAGS.get(word, "x") for word in words)
+    phrases = []
+    for pattern in _PATTERNS:
+        for match in pattern.finditer(tags):
+            start, end = match.span("colours")
+            parts = tuple(place for place in range(*match.span("parts")) if tags[place] == "p")
+            phrases.append(Phrase(range(start, end), parts))
+            tags = tags[:start] + "x" * (end - start) + tags[end:]
+    return sorted(phrases, key=lambda phrase: phrase.colours.start)

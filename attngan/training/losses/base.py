@@ -1,0 +1,76 @@
+"""What a loss term is, and what it may read."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from attngan.data.prompts import Prompts
+from attngan.models.discriminators import Discriminator, Observation
+from attngan.models.generator import GeneratorOutput
+from attngan.models.text_encoder import TextCodes
+from attngan.pose.pose import Pose
+from attngan.training.context import Context
+from dgm_core.training import Stateful
+
+
+@dataclass(frozen=True)
+class Step:
+    """One training step's batch of B rows, and what the networks made of it."""
+
+    number: int
+    photos: Tensor
+    """[B, 3, S, S] in [-1, 1]."""
+    labels: Tensor
+    """[B]: the photos' classes."""
+    text: TextCodes
+    """DAMSM's codes of the photos' captions."""
+    output: GeneratorOutput
+    real: Observation
+    fake: Observation
+    pose: Pose | None = None
+    """The photos', which the generator was given. None without keypoints."""
+    prompts: Prompts | None = None
+    """What the generator read in place of the captions. None without keypoints."""
+
+    @property
+    def image(self) -> Tensor:
+        """[B, 3, size, size]: the largest stage drawn."""
+        return self.output.images[max(self.output.images)]
+
+    @property
+    def matched(self) -> int:
+        """How many rows, from the first, were drawn to match their photo. Others are recoloured."""
+        return len(self.photos) - (self.prompts.recoloured if self.prompts else 0)
+
+
+class Loss:
+    """One term of the generator's loss. Calling it with a `Step` gives a scalar."""
+
+    needs_attention = False
+    """Whether it reads `step.output.attention`."""
+
+    def __init__(self, context: Context, discriminator: Discriminator) -> None:
+        self.context, self.discriminator = context, discriminator
+
+    @classmethod
+    def applies(cls, context: Context, discriminator: Discriminator) -> bool:
+        """Whether this run has what the term needs. If not, the term is left out."""
+        return True
+
+    def __call__(self, step: Step) -> Tensor:
+        raise NotImplementedError
+
+    def adjust_noise(self, noise: Tensor) -> None:
+        """May change the batch's `noise` [B, latent_size] before the generator reads it."""
+
+    def parts(self) -> dict[str, Stateful]:
+        """Any state of its own, for checkpoints."""
+        return {}
+
+
+class PoseLoss(Loss):
+    """A term that needs photos with keypoints."""
+
+    @classmethod
+    def applies(cls, context: Context, discriminator: Discriminator) -> bool:
+        return context.data.skeleton is not None

@@ -1,0 +1,68 @@
+"""Terms that need no photo."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from attngan.models.augmentation import resize
+from attngan.models.discriminators import Discriminator, ProjectedDiscriminator
+from attngan.training.context import Context
+from attngan.training.losses.base import Loss, Step
+
+
+class KlLoss(Loss):
+    """KL(N(mean, variance) ‖ N(0, I)) of the conditioning augmentation, per dimension."""
+
+    def __call__(self, step: Step) -> Tensor:
+        mean, log_variance = step.output.mean, step.output.log_variance
+        return (mean.square() + log_variance.exp() - 1 - log_variance).mean() / 2
+
+
+class StageLoss(Loss):
+    """Σ ‖stage − last stage‖² over the earlier stages, for when they have no discriminator."""
+
+    @classmethod
+    def applies(cls, context: Context, discriminator: Discriminator) -> bool:
+        return isinstance(discriminator, ProjectedDiscriminator)
+
+    def __call__(self, step: Step) -> Tensor:
+        final = step.image.detach()
+        earlier = [image for image in step.output.images.values() if image is not step.image]
+        costs = (F.mse_loss(image, resize(final, image.shape[-1])) for image in earlier)
+        return sum(costs, final.new_zeros(()))
+
+
+class EdgeLoss(Loss):
+    """How much the outer three rings of pixels differ. Heads on crops miss a line drawn there."""
+
+    @classmethod
+    def applies(cls, context: Context, discriminator: Discriminator) -> bool:
+        return isinstance(discriminator, ProjectedDiscriminator)
+
+    def __call__(self, step: Step) -> Tensor:
+        images = step.image
+        strips = images[..., :3], images[..., -3:], images.mT[..., :3], images.mT[..., -3:]
+        return torch.stack(strips).diff().square().mean()
+
+
+class BackdropLoss(Loss):
+    """How much the outer eighth differs between images with one noise and different captions.
+
+    Without it or a background input, a colour word tints the whole picture.
+    """
+
+    @classmethod
+    def applies(cls, context: Context, discriminator: Discriminator) -> bool:
+        return context.data.split.boxed and context.model.generator.skeleton is None
+
+    def adjust_noise(self, noise: Tensor) -> None:
+        if pairs := len(noise) // 4:
+            noise[-pairs:] = noise[:pairs]
+
+    def __call__(self, step: Step) -> Tensor:
+        images = step.image
+        if not (pairs := len(images) // 4):
+            return images.new_zeros(())
+        difference = F.avg_pool2d(images[:pairs] - images[-pairs:], images.shape[-1] // 16).abs()
+        inner = difference[..., 2:-2, 2:-2]
+        return (difference.sum() - inner.sum()) / (difference.numel() - inner.numel())

@@ -1,0 +1,104 @@
+"""Gathering the training photos' poses into the library that a model draws from."""
+
+from collections import Counter
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from attngan.data.batches import TrainingData
+from attngan.pose.library import PoseLibrary
+from attngan.pose.pose import Pose, centre_of, mirror_keypoints
+from attngan.pose.skeleton import Skeleton
+from attngan.text import lexicon
+from dgm_core.progress import track
+
+MAX_POSES, CHUNK = 10_000, 64
+KEPT_WORDS, NAME_WORDS, LEAST_CAPTIONS = 24, 4, 5
+NEIGHBOURS = 20
+UNTELLING = lexicon.COLOUR_WORDS | lexicon.SHADE_WORDS | lexicon.FUNCTION_WORDS
+"""They do not affect the choice, so that a change of colour keeps the pose."""
+
+
+def build_pose_library(data: TrainingData, typicality_weight: float) -> PoseLibrary:
+    """From up to MAX_POSES of the photos that `data` trains on."""
+    assert data.skeleton is not None
+    shuffled = np.random.default_rng(0).permutation(data.usable).tolist()
+    marked = (index for index in shuffled if any(data.split.entry(index).keypoints))
+    indices = sorted(index for index, _ in zip(marked, range(MAX_POSES), strict=False))
+    chunks = [indices[start : start + CHUNK] for start in range(0, len(indices), CHUNK)]
+    poses = [
+        data.posed_images(chunk, None, torch.device("cpu"))[1]
+        for chunk in track(chunks, "poses", len(chunks))
+    ]
+    pose = Pose(*map(torch.cat, zip(*poses, strict=True)))
+    prior = typicality_weight * typicality(pose.keypoints, data.skeleton)
+    return PoseLibrary(
+        data.skeleton, pose._asdict() | _word_tables(data, indices) | {"prior": prior}
+    )
+
+
+def typicality(keypoints: Tensor, skeleton: Skeleton) -> Tensor:
+    """[N], evenly from 0 to 1: high for a pose that is whole and near many others."""
+    inside = keypoints[..., 2:] * ((keypoints[..., :2] - 0.5).abs().amax(2, keepdim=True) < 0.47)
+    keypoints = torch.cat([keypoints[..., :2], inside], 2)
+    parts = torch.eye(len(skeleton.parts))[skeleton.part_indices]
+
+    def shape(points: Tensor) -> Tensor:
+        offsets = (points[..., :2] - centre_of(points)) * points[..., 2:]
+        return torch.cat([offsets, 0.15 * points[..., 2:]], 2).flatten(1)
+
+    own = shape(keypoints)
+    others = torch.cat([own, shape(mirror_keypoints(keypoints, skeleton))])
+    rank = min(NEIGHBOURS, len(others))
+    distances = torch.cat(
+        [torch.cdist(rows, others).kthvalue(rank).values for rows in own.split(512)]
+    )
+    sizes = own.view_as(keypoints)[..., :2].flatten(1).norm(dim=1) + 1e-6
+    missing = (inside[..., 0] @ parts == 0).sum(1)
+    strangeness = distances / sizes + 0.05 * missing
+    return 1 - strangeness.argsort().argsort() / len(keypoints)
+
+
+def _word_tables(data: TrainingData, indices: list[int]) -> dict[str, Tensor]:
+    vocabulary = data.vocabulary
+    ignored = {vocabulary.ids[word] for word in UNTELLING if word in vocabulary}
+    shares, names = [], []
+    for index in indices:
+        entry = data.split.entry(index)
+        counts = Counter(word for caption in entry.captions for word in set(data.ids(caption)))
+        shares.append({w: n / len(entry.captions) for w, n in counts.items() if w not in ignored})
+        names.append([w for w in reversed(data.ids(entry.class_name)) if w not in ignored])
+    totals = Counter[int]()
+    for share in shares:
+        totals.update(share)
+    photos = Counter(word for share in shares for word in share)
+    ranked = [
+        sorted(
+            (
+                (value * np.log(len(indices) / totals[word]), word)
+                for word, value in share.items()
+                if photos[word] >= LEAST_CAPTIONS
+            ),
+            reverse=True,
+        )
+        for share in shares
+    ]
+    scenes = [
+        [vocabulary.ids[word] for word in synonyms if word in vocabulary]
+        for synonyms in lexicon.SCENES.values()
+    ]
+    return {
+        "words": _table([[word for _, word in row] for row in ranked], KEPT_WORDS).int(),
+        "word_weights": _table([[value for value, _ in row] for row in ranked], KEPT_WORDS),
+        "names": _table(names, NAME_WORDS).int(),
+        "scene_words": _table(scenes, max(map(len, lexicon.SCENES.values()))).int(),
+        "scenes": torch.tensor(
+            [[float(any(word in share for word in words)) for words in scenes] for share in shares]
+        ),
+    }
+
+
+def _table(rows: list[list[int]] | list[list[float]], width: int) -> Tensor:
+    """Each row cut, or padded with zeros."""
+    return torch.tensor([[*row, *[0] * width][:width] for row in rows], dtype=torch.float32)

@@ -1,0 +1,150 @@
+"""Training on photos with keypoints."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import load_file
+
+from attngan import TextToImage
+from attngan.data.batches import TrainingData
+from attngan.data.prepared import PreparedSplit
+from attngan.data.prompts import PromptWriter, colour_value
+from attngan.evaluation.colour_swap import COLOURS
+from attngan.models.model import load_model
+from attngan.training.presets import PAPER, TINY, Phase, Term
+from attngan.training.run import train_attngan
+from attngan.training.starting_point import add_prompt_words, new_model
+from data_scripts import draw_toy_set
+from dgm_core.errors import InputError
+from dgm_core.pictures import to_tensor
+
+CPU = torch.device("cpu")
+PALETTE = torch.tensor([draw_toy_set.COLOURS[name] for name in COLOURS]) / 127.5 - 1
+
+
+def colour_at(image, point):
+    """The toy colour nearest to that of `image` [3, S, S] at `point`."""
+    x, y = (int(share * image.shape[-1]) for share in point)
+    return COLOURS[(PALETTE - image[:, y, x]).norm(dim=1).argmin()]
+
+
+@pytest.fixture(scope="module")
+def data(parts_dataset):
+    split = PreparedSplit(parts_dataset, "train")
+    model = new_model(split, TINY, "auto")
+    add_prompt_words(model, split, TINY)
+    return TrainingData(split, model.vocabulary, 32, 0.0, 0, skeleton=split.skeleton)
+
+
+@pytest.fixture(scope="module")
+def run(parts_dataset):
+    folder = parts_dataset.with_name("run")
+    train_attngan(parts_dataset, folder, TINY, steps=500, seed=0, device="cpu")
+    return folder
+
+
+def test_keypoints_stay_on_their_parts_through_crops_and_flips(data):
+    crown, flipped = data.skeleton.keypoints.index("crown"), set()
+    images, pose = data.posed_images(list(range(0, 80, 4)), 3, CPU)
+    for index, image, keypoints in zip(range(0, 80, 4), images, pose.keypoints, strict=True):
+        assert (
+            f"{colour_at(image, keypoints[crown, :2])} crown" in data.split.entry(index).captions[0]
+        )
+        flipped.add(bool(keypoints[0, 0] < keypoints[-1, 0]))
+    assert flipped == {True, False}
+
+
+def test_prompts_ask_for_the_colours_that_their_words_say(data):
+    writer, texts, asked = PromptWriter(data, 0.5, 0.3), [], set()
+    for step in range(20):
+        prompts = writer.prompts(data.batch(step, 8), step, CPU)
+        assert prompts.recoloured == 4 and prompts.colours[:4].isnan().all()
+        rows = [[data.vocabulary.words[k] for k in row if k] for row in prompts.tokens[0]]
+        texts += map(" ".join, rows[:4])
+        for row, part in (~prompts.colours[..., 0].isnan()).nonzero():
+            words = [rows[row][k] for k in prompts.part_words[row, part].nonzero()]
+            (naming,) = [word for word in words if word in data.skeleton.words]
+            colour = " ".join(word for word in words if word != naming)
+            assert part in data.skeleton.words[naming]
+            assert prompts.colours[row, part].tolist() == pytest.approx(colour_value(colour))
+            asked.add(colour)
+    assert len(asked) > 30 and 10 < sum("finch" in text for text in texts) < 40
+
+
+def test_each_colour_lands_on_its_part_in_the_pose_given(run):
+    pipeline = TextToImage.load(run / "model.safetensors")
+    pose, right = pipeline.generate("a bird", seed=0).samples[0].pose, []
+    for shift in range(5):
+        colours = dict(zip(("crown", "belly", "left wing"), np.roll(COLOURS, shift), strict=False))
+        caption = "a bird with a {} crown, a {} belly and {} wings".format(*colours.values())
+        for image in to_tensor(pipeline.generate(caption, 2, shift, pose=pose).images):
+            right += [colour_at(image, pose["keypoints"][part]) == c for part, c in colours.items()]
+    assert np.mean(right) >= 0.9
+
+
+def test_every_term_that_applies_is_logged(run):
+    records = map(json.loads, (run / "losses.jsonl").read_text().splitlines())
+    logged = {name for record in records for name in record}
+    assert set(TINY.gan.losses) - logged == {"backdrop", "moment", "dino_moment", "paired_dino"}
+
+
+def test_the_detector_finds_a_photos_pose(run, data):
+    pipeline = TextToImage.load(run / "model.safetensors")
+    photo = Image.fromarray(data.split.pixels(0))
+    for image, side in ((photo, 1), (photo.transpose(Image.Transpose.FLIP_LEFT_RIGHT), -1)):
+        found = pipeline.generate("a bird", seed=0, pose=image).samples[0].pose["keypoints"]
+        assert side * (found["beak"][0] - found["tail"][0]) > 0.3
+        assert found["crown"][1] < found["belly"][1] - 0.1
+
+
+def test_a_run_with_keypoints_resumes_to_the_same_weights(parts_dataset, tmp_path, brief):
+    losses = brief.gan.losses | {"keypoint": Term(1.0)}
+    gan = replace(brief.gan, phases=(Phase(0.0, 64, 4, 64),), decay_from=1, losses=losses)
+
+    def weights(name, budgets):
+        for steps in budgets:
+            options = {"steps": steps, "seed": 0, "device": "cpu"}
+            model = train_attngan(
+                parts_dataset, tmp_path / name, replace(brief, gan=gan), **options
+            )
+        return load_file(model)
+
+    unbroken, resumed = weights("unbroken", [4]), weights("resumed", [2, 4])
+    assert all(torch.equal(resumed[name], tensor) for name, tensor in unbroken.items())
+
+
+def test_init_crosses_between_data_with_and_without_keypoints(
+    run, parts_dataset, toy_dataset, tmp_path, brief
+):
+    def train(dataset, name, init, preset=brief):
+        return train_attngan(dataset, tmp_path / name, preset, steps=12, init=init, device="cpu")
+
+    posed = load_model(run / "model.safetensors")
+    tuned = load_model(train(toy_dataset, "tuned", run / "model.safetensors"))
+    assert torch.equal(tuned.pose_library.keypoints, posed.pose_library.keypoints)
+    assert not torch.equal(tuned.generator.stem[0].weight, posed.generator.stem[0].weight)
+    assert "feathers" in tuned.vocabulary
+
+    plain = train(toy_dataset, "plain", None)
+    deeper = replace(brief, pose=replace(brief.pose, extra_blocks=(0, 1, 0, 0, 0, 0)))
+    grown = load_model(train(parts_dataset, "grown", plain, deeper))
+    assert grown.generator.skeleton and grown.architecture.residual_blocks[1] == 1
+    moved = grown.generator.stem[0].weight - load_model(plain).generator.stem[0].weight
+    assert moved.abs().max() < 0.05
+
+
+def test_the_papers_recipe_ignores_keypoints(parts_dataset, tmp_path, brief):
+    gan = replace(PAPER.gan, phases=(Phase(0.0, 256, 2),), discriminator_width=4)
+    model = train_attngan(parts_dataset, tmp_path, replace(brief, gan=gan), steps=1, device="cpu")
+    assert load_model(model).generator.skeleton is None
+
+
+def test_a_misspelt_term_is_refused(parts_dataset, tmp_path, brief):
+    gan = replace(brief.gan, losses=brief.gan.losses | {"pared": Term(1.0)})
+    with pytest.raises(InputError, match=r"no loss term 'pared'.*paired"):
+        train_attngan(parts_dataset, tmp_path / "run", replace(brief, gan=gan))
+    assert not (tmp_path / "run").exists()
