@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from attngan.text_to_image import Sample
-from dgm_core.pictures import image_grid
+from dgm_core.io.pictures import image_grid
 
 TOP_WORDS = 5
 DIMMED = 0.2

@@ -22,13 +22,13 @@ from attngan.training.gan import GanTask
 from attngan.training.presets import Preset
 from attngan.training.starting_point import new_model, new_projections
 from dgm_core.bench.measure import time_in_turns
-from dgm_core.ops import Backend
+from dgm_core.ops import Backend, using_backend
 from dgm_core.randomness import seeded
 from dgm_core.training import Position
 
 CAPTION = "this small bird has a red head with black wings and a white belly"
 PHOTOS = 4
-RIVALS: dict[str, Backend] = {"plain": "torch", "fused": "auto"}
+BACKENDS: dict[str, Backend] = {"plain": "torch", "fused": "auto"}
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Row:
 def bench(
     preset: Preset, device: torch.device, rounds: int, generation: bool, training: bool
 ) -> Iterator[Row]:
-    """Both rivals run this package's networks, from the same random weights, on noise photos."""
+    """Both sides run this package's networks, from the same random weights, on noise photos."""
 
     def timed(work: str, batch: int, runs: dict[str, Callable[[], object]]) -> Row:
         slow_work = work == "training step" and device.type == "cpu"
@@ -54,20 +54,21 @@ def bench(
 
     with tempfile.TemporaryDirectory() as folder:
         split = _noise_photos(Path(folder))
-        models = {}
-        for name, backend in RIVALS.items():
-            with seeded(0):
-                models[name] = new_model(split, preset, backend)
+        with seeded(0):
+            model = new_model(split, preset)
         if generation:
             bf16 = {"plain": False, "fused": device.type == "cuda"}
             pipelines = {
-                n: TextToImage(copy.deepcopy(models[n]), n, device, bf16[n]) for n in RIVALS
+                n: TextToImage(copy.deepcopy(model), n, device, bf16[n], BACKENDS[n])
+                for n in BACKENDS
             }
             for count in (1, 16 if device.type == "cpu" else 256):
                 calls = {n: partial(p.generate, CAPTION, count, 0) for n, p in pipelines.items()}
                 yield timed("generation", count, dict(calls))
         if training:
-            steps = {n: _step(models[n], preset, split, device, RIVALS[n]) for n in RIVALS}
+            steps = {
+                n: _step(copy.deepcopy(model), preset, split, device, BACKENDS[n]) for n in BACKENDS
+            }
             yield timed("training step", preset.gan.phases[-1].batch_size, steps)
 
 
@@ -84,10 +85,10 @@ def _noise_photos(folder: Path) -> PreparedSplit:
 def _step(
     model: Model, preset: Preset, split: PreparedSplit, device: torch.device, backend: Backend
 ) -> Callable[[], object]:
-    backbone = load_backbone(model.architecture.backbone, device, backend)
+    backbone = load_backbone(model.architecture.backbone, device)
     model.image_projections = new_projections(backbone, model)
     model.networks().to(device)
     data = TrainingData(split, model.vocabulary, model.architecture.max_words, 0.0, seed=0)
-    context = Context(model, backbone, data, device, backend, Path(), backend != "torch")
+    context = Context(model, backbone, data, device, Path(), backend != "torch")
     task = GanTask(context, replace(preset.gan, warm_up_steps=0), continued=True)
-    return partial(task.step, Position())
+    return using_backend(backend)(partial(task.step, Position()))

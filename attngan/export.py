@@ -12,7 +12,7 @@ from attngan.models.blocks import fold_blocks
 from attngan.models.model import Model
 from attngan.models.text_encoder import TextCodes
 from dgm_core.errors import InputError
-from dgm_core.files import replace_atomically
+from dgm_core.io.files import replace_atomically
 
 
 class _WholeModel(nn.Module):

@@ -23,10 +23,10 @@ from attngan.pose.pose import Pose
 from attngan.text.encoding import Caption, pad_captions, read_caption
 from dgm_core.devices import Precision, has_fast_bf16, resolve_device
 from dgm_core.errors import InputError
-from dgm_core.files import sha256_of
-from dgm_core.ops import Backend
-from dgm_core.ops.kernels import UNAVAILABLE
-from dgm_core.pictures import to_pictures
+from dgm_core.io.files import sha256_of
+from dgm_core.io.pictures import to_pictures
+from dgm_core.ops import Backend, using_backend
+from dgm_core.ops.kernels import UNAVAILABLE, resolved
 from dgm_core.randomness import random_seed
 
 CPU_BATCH_SIZE, GPU_BATCH_SIZE = 4, 64
@@ -66,9 +66,17 @@ class Result:
 
 
 class TextToImage:
-    def __init__(self, model: Model, name: str, device: torch.device, bf16: bool = False) -> None:
+    def __init__(
+        self,
+        model: Model,
+        name: str,
+        device: torch.device,
+        bf16: bool = False,
+        backend: Backend = "auto",
+    ) -> None:
         """Takes over `model`, whose generator is folded for inference. See `load`."""
         self.model, self.name, self.device, self.bf16 = model, name, device, bf16
+        self.backend = backend
         model.networks().requires_grad_(False).eval()
         fold_blocks(model.generator)
         model.networks().to(device)
@@ -84,9 +92,10 @@ class TextToImage:
         """Load a model file, or with no `path` the bundled bird model."""
         file = BUNDLED_MODEL if path is None else Path(path)
         target = resolve_device(device)
+        backend = resolved(backend)
         bf16 = _uses_bf16(precision, target, backend)
-        model = load_model(file, backend)
-        return cls(model, f"{file.name} sha256:{sha256_of(file)[:16]}", target, bf16)
+        model = load_model(file)
+        return cls(model, f"{file.name} sha256:{sha256_of(file)[:16]}", target, bf16, backend)
 
     def read(self, text: str) -> Caption:
         """The caption as this model reads it. Raises InputError if it knows none of the words."""
@@ -187,6 +196,7 @@ class TextToImage:
         with (
             torch.autocast(self.device.type, torch.bfloat16, self.bf16),
             _without_tf32(self.device),
+            using_backend(self.backend),
         ):
             return self.model.generator.forward(
                 text, latents.to(self.device), pose, sizes, keep_attention, after_level
@@ -244,5 +254,5 @@ def _uses_bf16(precision: Precision, device: torch.device, backend: Backend) -> 
     if precision != "auto":
         return precision == "bf16"
     # The fused float32 convolution does at most a quarter of the multiplications of bfloat16's.
-    fused_on_cpu = device.type == "cpu" and backend != "torch" and not UNAVAILABLE["cpu"]
+    fused_on_cpu = device.type == "cpu" and resolved(backend) != "torch" and not UNAVAILABLE["cpu"]
     return has_fast_bf16(device) and not fused_on_cpu

@@ -17,7 +17,7 @@ from attngan.models.authors_format import import_model
 from attngan.models.model import save_model
 from benchmarks.plain_torch import PlainGenerator, PlainTextEncoder, save_as_authors
 from dgm_core.bench.measure import time_in_turns
-from dgm_core.pictures import to_pictures
+from dgm_core.io.pictures import to_pictures
 
 CAPTION = "this small bird has a red head with black wings and a white belly"
 GENERATE = [sys.executable, "-m", "attngan", "generate"]

@@ -9,9 +9,9 @@ import torch
 import dgm_core
 from dgm_core.data.toy import MIXTURES, Mixture
 from dgm_core.distances.f_divergences import DIVERGENCES
-from dgm_core.markdown import markdown_table
+from dgm_core.io.markdown import markdown_table
+from dgm_core.io.progress import track
 from dgm_core.memory import keep_freed_memory
-from dgm_core.progress import track
 from dgm_core.randomness import seeded
 from dgm_core.settings import read_changes
 

@@ -4,12 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dgm_core.fitting import fit
     from dgm_core.methods import METHODS
-    from dgm_core.model import Model, load
+    from dgm_core.suite.fitting import fit
+    from dgm_core.suite.model import Model, load
 
 __all__ = ["METHODS", "Model", "fit", "load"]
-_HOMES = {"METHODS": "methods", "Model": "model", "fit": "fitting", "load": "model"}
+_HOMES = {
+    "METHODS": "methods",
+    "Model": "suite.model",
+    "fit": "suite.fitting",
+    "load": "suite.model",
+}
 
 
 def __getattr__(name: str) -> Any:

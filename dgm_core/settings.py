@@ -11,7 +11,7 @@ from typing import Annotated, Any, TypeVar
 from annotated_types import Interval
 
 from dgm_core.errors import InputError
-from dgm_core.files import read_text
+from dgm_core.io.files import read_text
 
 Settings = TypeVar("Settings")
 

@@ -25,8 +25,8 @@ def bench(
     from attngan.bench import bench as measure
     from attngan.training.presets import PRESETS
     from dgm_core.devices import resolve_device
-    from dgm_core.markdown import markdown_table
-    from dgm_core.progress import track
+    from dgm_core.io.markdown import markdown_table
+    from dgm_core.io.progress import track
     from dgm_core.settings import override, read_changes
 
     recipe = override(PRESETS[preset], read_changes(None, changes or []))

@@ -16,7 +16,7 @@ def read_captions(
     pipeline: "TextToImage", typed: list[str], file: Path | None
 ) -> dict[str, "Caption"]:
     """The typed captions and then the file's, each under a name for its place."""
-    from dgm_core.files import read_lines
+    from dgm_core.io.files import read_lines
 
     texts = {f"caption {number}": text for number, text in enumerate(typed, 1)}
     if file is not None:

@@ -39,7 +39,7 @@ def evaluate(
     from attngan.evaluation.ablation import UniformAttention
     from attngan.text_to_image import TextToImage
     from dgm_core.devices import resolve_device
-    from dgm_core.markdown import markdown_table
+    from dgm_core.io.markdown import markdown_table
 
     names = only or list(scores.PROTOCOLS)
     if images is None:

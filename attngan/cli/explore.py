@@ -30,7 +30,7 @@ def swap(
     """
     from attngan.explore import expand_template, swap_grid
     from attngan.text_to_image import TextToImage
-    from dgm_core.pictures import check_new_picture, save_new_picture
+    from dgm_core.io.pictures import check_new_picture, save_new_picture
 
     check_new_picture(out)
     pipeline = TextToImage.load(model, device, backend)
@@ -68,7 +68,7 @@ def interpolate(
     """
     from attngan import explore
     from attngan.text_to_image import TextToImage
-    from dgm_core.pictures import check_new_picture, save_new_picture, tile
+    from dgm_core.io.pictures import check_new_picture, save_new_picture, tile
 
     check_new_picture(out)
     pipeline = TextToImage.load(model, device, backend)
@@ -106,8 +106,8 @@ def map_(
     """
     from attngan.explore import expand_template, tsne_mosaic
     from attngan.text_to_image import TextToImage
-    from dgm_core.pictures import check_new_picture, save_new_picture
-    from dgm_core.progress import track
+    from dgm_core.io.pictures import check_new_picture, save_new_picture
+    from dgm_core.io.progress import track
 
     check_new_picture(out)
     if not 1 <= count <= MAX_FIGURE_IMAGES:

@@ -18,7 +18,7 @@ def export(
     """
     from attngan.export import export_onnx
     from attngan.models.model import BUNDLED_MODEL, load_model
-    from dgm_core.files import require_new
+    from dgm_core.io.files import require_new
 
     require_new(out)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

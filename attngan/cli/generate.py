@@ -40,7 +40,7 @@ def generate(
     """
     from attngan.image_folder import ImageFolder
     from attngan.text_to_image import TextToImage
-    from dgm_core.progress import track
+    from dgm_core.io.progress import track
 
     pipeline = TextToImage.load(model, device, backend, precision)
     read = read_captions(pipeline, caption or [], captions)

@@ -22,7 +22,7 @@ def import_(
     """
     from attngan.models.authors_format import import_model
     from attngan.models.model import save_model
-    from dgm_core.files import require_new
+    from dgm_core.io.files import require_new
 
     require_new(out)
     save_model(import_model(generator, text_encoder, vocabulary, image_encoder), out)

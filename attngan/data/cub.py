@@ -7,7 +7,7 @@ from attngan.data.photos import Keypoints, Photo, Source
 from attngan.data.pickles import load_plain_pickle
 from attngan.pose.skeleton import Skeleton, part_name
 from dgm_core.errors import InputError
-from dgm_core.files import read_lines
+from dgm_core.io.files import read_lines
 
 SPLITS = ("train", "test")
 REQUIRED = (

@@ -5,8 +5,8 @@ from pathlib import Path, PurePosixPath
 
 from attngan.data.metadata import METADATA_FILES, read_metadata
 from attngan.data.photos import Photo
-from dgm_core.files import visible_files
-from dgm_core.pictures import PHOTO_SUFFIXES
+from dgm_core.io.files import visible_files
+from dgm_core.io.pictures import PHOTO_SUFFIXES
 
 TEST_FOLDERS = {"test", "val", "valid", "validation"}
 

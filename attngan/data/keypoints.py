@@ -9,7 +9,7 @@ from typing import Any
 from attngan.data.photos import Keypoints, Photo, Source
 from attngan.pose.skeleton import Skeleton
 from dgm_core.errors import InputError
-from dgm_core.files import read_text
+from dgm_core.io.files import read_text
 
 KEYPOINTS_FILE = "keypoints.json"
 

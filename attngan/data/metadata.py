@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 from dgm_core.errors import InputError
-from dgm_core.files import read_lines, read_text
+from dgm_core.io.files import read_lines, read_text
 
 METADATA_FILES = ("metadata.csv", "metadata.jsonl")
 FILE_COLUMN, LABEL_COLUMN = "file_name", "label"

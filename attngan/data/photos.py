@@ -7,8 +7,8 @@ from typing import NamedTuple
 from PIL import ExifTags, Image, ImageOps
 
 from attngan.pose.skeleton import Skeleton
-from dgm_core.files import read_lines
-from dgm_core.pictures import to_rgb
+from dgm_core.io.files import read_lines
+from dgm_core.io.pictures import to_rgb
 
 SHORT_SIDE = 304
 """Stored size. Training crops 256 px from it."""

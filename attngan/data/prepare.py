@@ -30,9 +30,9 @@ from attngan.data.prepared import (
 from attngan.data.sources import read_source
 from attngan.text.tokenizer import tokenize
 from dgm_core.errors import InputError
-from dgm_core.files import replace_atomically, sha256_of
-from dgm_core.pictures import UNREADABLE
-from dgm_core.progress import track
+from dgm_core.io.files import replace_atomically, sha256_of
+from dgm_core.io.pictures import UNREADABLE
+from dgm_core.io.progress import track
 
 PHOTOS_IN_FLIGHT = 256
 

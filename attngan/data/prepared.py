@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from attngan.data.photos import Keypoints
 from attngan.pose.skeleton import Skeleton
 from dgm_core.errors import InputError
-from dgm_core.files import sha256_of
+from dgm_core.io.files import sha256_of
 
 FORMAT, FORMAT_VERSION = "attngan-dataset", 3
 OLDEST_VERSION = 2

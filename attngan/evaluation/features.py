@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from attngan.models import pretrained
 from attngan.models.backbones import load_backbone
 from attngan.text_to_image import TextToImage
-from dgm_core.pictures import to_tensor
+from dgm_core.io.pictures import to_tensor
 
 Extractor = Callable[[list[Image.Image]], Tensor]
 """From images to a row of features for each."""
@@ -62,7 +62,7 @@ def _dinov2_tokens(device: torch.device) -> Extractor:
 def damsm(pipeline: TextToImage) -> Extractor:
     """The model's own image code, of unit length, for the central square at 256 px."""
     model, device = pipeline.model, pipeline.device
-    backbone = load_backbone(model.architecture.backbone, device, "auto")
+    backbone = load_backbone(model.architecture.backbone, device)
 
     def extract(images: list[Image.Image]) -> Tensor:
         assert model.image_projections is not None

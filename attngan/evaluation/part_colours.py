@@ -12,7 +12,7 @@ from attngan.evaluation.colour_swap import COLOURS
 from attngan.evaluation.part_finder import PartFinder, agreed_colours, marked_square
 from attngan.evaluation.reference import Photos
 from attngan.text_to_image import Sample, TextToImage
-from dgm_core.progress import track
+from dgm_core.io.progress import track
 
 PARTS = ("crown", "belly", "wings")
 PHRASINGS = (

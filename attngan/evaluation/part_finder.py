@@ -21,8 +21,8 @@ from attngan.pose.patches import part_patches, sample_at
 from attngan.pose.skeleton import Skeleton
 from attngan.text.phrases import colour_phrases
 from attngan.text.tokenizer import tokenize
-from dgm_core.pictures import to_tensor
-from dgm_core.progress import track
+from dgm_core.io.pictures import to_tensor
+from dgm_core.io.progress import track
 from dgm_core.randomness import seeded
 
 NAMEABLE = ("red", "yellow", "blue", "black", "white", "grey", "brown", "green", "orange")

@@ -19,8 +19,8 @@ from attngan.text.encoding import Caption
 from attngan.text_to_image import TextToImage
 from attngan.training.presets import CPU
 from dgm_core.errors import InputError
-from dgm_core.files import replace_atomically
-from dgm_core.progress import track
+from dgm_core.io.files import replace_atomically
+from dgm_core.io.progress import track
 
 CACHED = ("inception", "dinov2")
 """DAMSM's features depend on the model."""

@@ -19,8 +19,8 @@ from attngan.text.encoding import Caption
 from attngan.text_to_image import TextToImage
 from dgm_core.distances.gaussian import frechet_distance
 from dgm_core.errors import InputError
-from dgm_core.pictures import open_photo, photos_in
-from dgm_core.progress import track
+from dgm_core.io.pictures import open_photo, photos_in
+from dgm_core.io.progress import track
 
 POOLED = 2048
 """Inception's logits follow this many pool features."""

@@ -13,7 +13,7 @@ from attngan.pose.pose import blend_poses
 from attngan.text.encoding import Caption
 from attngan.text_to_image import TextToImage
 from dgm_core.errors import InputError
-from dgm_core.pictures import to_pictures
+from dgm_core.io.pictures import to_pictures
 
 
 @torch.inference_mode()

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from dgm_core.errors import InputError
-from dgm_core.pictures import tile
+from dgm_core.io.pictures import tile
 
 CELL_SIZE = 96
 THUMBNAIL_SIZE = 6

@@ -10,7 +10,7 @@ from attngan.limits import MAX_FIGURE_IMAGES
 from attngan.text.encoding import Caption
 from attngan.text_to_image import TextToImage
 from dgm_core.errors import InputError
-from dgm_core.pictures import image_grid
+from dgm_core.io.pictures import image_grid
 
 
 def expand_template(template: str) -> list[str]:

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from attngan.models import pretrained
 from attngan.models.blocks import fold_batch_norm
-from dgm_core.ops import Backend, FrozenConv3x3
+from dgm_core.ops import FrozenConv3x3
 
 
 class Features(NamedTuple):
@@ -42,18 +42,18 @@ def _folded_conv(conv: nn.Conv2d, norm: nn.BatchNorm2d) -> nn.Conv2d:
 
 
 class _FoldedResNetBlock(nn.Module):
-    def __init__(self, block: Any, backend: Backend) -> None:
+    def __init__(self, block: Any) -> None:
         super().__init__()
         self.first: nn.Module
         self.shortcut: nn.Module = nn.Identity()
         if block.downsample is None:
             weight, bias = fold_batch_norm(block.conv1.weight, block.bn1)
-            self.first = FrozenConv3x3(weight, bias, "relu", backend=backend)
+            self.first = FrozenConv3x3(weight, bias, "relu")
         else:
             self.first = nn.Sequential(_folded_conv(block.conv1, block.bn1), nn.ReLU(inplace=True))
             self.shortcut = _folded_conv(*block.downsample)
         weight, bias = fold_batch_norm(block.conv2.weight, block.bn2)
-        self.second = FrozenConv3x3(weight, bias, "relu", backend=backend)
+        self.second = FrozenConv3x3(weight, bias, "relu")
 
     def forward(self, features: Tensor) -> Tensor:
         out: Tensor = self.second(self.first(features), self.shortcut(features))
@@ -65,14 +65,14 @@ class ResNet18(Backbone):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self) -> None:
         super().__init__()
         source: Any = pretrained.resnet18()
         _register_imagenet_moments(self)
         # Pooling before the ReLU gives the same values with a quarter of the work.
         self.stem = nn.Sequential(_folded_conv(source.conv1, source.bn1), source.maxpool, nn.ReLU())
         self.layers = nn.ModuleList(
-            nn.Sequential(*(_FoldedResNetBlock(block, backend) for block in layer))
+            nn.Sequential(*(_FoldedResNetBlock(block) for block in layer))
             for layer in (source.layer1, source.layer2, source.layer3, source.layer4)
         )
 
@@ -85,7 +85,7 @@ class InceptionV3(Backbone):
 
     channels = (768, 2048)
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self) -> None:
         super().__init__()
         children = dict(pretrained.inception_v3().named_children())
         names = list(children)
@@ -145,7 +145,7 @@ class RandomBackbone(Backbone):
 
     channels = (16, 32, 64)
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self) -> None:
         super().__init__()
         random = torch.Generator().manual_seed(0)
         self.layers = nn.ModuleList()
@@ -166,14 +166,14 @@ def _run_layers(layers: nn.ModuleList, features: Tensor) -> Features:
     return Features(maps)
 
 
-BACKBONES: dict[str, Callable[[Backend], Backbone]] = {
+BACKBONES: dict[str, Callable[[], Backbone]] = {
     "resnet18": ResNet18,
     "inception_v3": InceptionV3,
     "random": RandomBackbone,
 }
 
 
-def load_backbone(name: str, device: torch.device, backend: Backend) -> Backbone:
-    backbone = BACKBONES[name](backend).requires_grad_(False).eval()
+def load_backbone(name: str, device: torch.device) -> Backbone:
+    backbone = BACKBONES[name]().requires_grad_(False).eval()
     backbone.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     return backbone

@@ -4,54 +4,47 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from dgm_core.ops import Backend, FrozenConv3x3, GatedBatchNorm, conv3x3
+from dgm_core.ops import FrozenConv3x3, GatedBatchNorm, conv3x3
 
 
 class ConvBlock(nn.Module):
     """Optional 2× nearest upsampling, 3×3 convolution, batch norm, then a GLU gate or a skip."""
 
-    def __init__(
-        self, inputs: int, outputs: int, backend: Backend, *, gated: bool, upsample: bool = False
-    ) -> None:
+    def __init__(self, inputs: int, outputs: int, *, gated: bool, upsample: bool = False) -> None:
         super().__init__()
-        self.gated, self.upsample, self.backend = gated, upsample, backend
+        self.gated, self.upsample = gated, upsample
         channels = 2 * outputs if gated else outputs
         self.weight = nn.Parameter(torch.zeros(channels, inputs, 3, 3))
-        self.norm = GatedBatchNorm(channels, backend) if gated else nn.BatchNorm2d(channels)
+        self.norm = GatedBatchNorm(channels) if gated else nn.BatchNorm2d(channels)
 
     def forward(self, features: Tensor, skip: Tensor | None = None) -> Tensor:
-        out: Tensor = self.norm(
-            conv3x3(features, self.weight, upsample=self.upsample, backend=self.backend)
-        )
+        out: Tensor = self.norm(conv3x3(features, self.weight, upsample=self.upsample))
         return out if skip is None else out + skip
 
     def folded(self) -> FrozenConv3x3:
         weight, bias = fold_batch_norm(self.weight, self.norm)
-        return FrozenConv3x3(
-            weight, bias, "glu" if self.gated else "none", self.upsample, self.backend
-        )
+        return FrozenConv3x3(weight, bias, "glu" if self.gated else "none", self.upsample)
 
 
 class ImageHead(nn.Module):
     """A 3×3 convolution to RGB, before the tanh."""
 
-    def __init__(self, inputs: int, backend: Backend) -> None:
+    def __init__(self, inputs: int) -> None:
         super().__init__()
-        self.backend = backend
         self.weight = nn.Parameter(torch.zeros(3, inputs, 3, 3))
 
     def forward(self, features: Tensor) -> Tensor:
-        return conv3x3(features, self.weight, backend=self.backend)
+        return conv3x3(features, self.weight)
 
     def folded(self) -> FrozenConv3x3:
-        return FrozenConv3x3(self.weight, self.weight.new_zeros(3), backend=self.backend)
+        return FrozenConv3x3(self.weight, self.weight.new_zeros(3))
 
 
 class ResidualBlock(nn.Module):
-    def __init__(self, channels: int, backend: Backend) -> None:
+    def __init__(self, channels: int) -> None:
         super().__init__()
-        self.first = ConvBlock(channels, channels, backend, gated=True)
-        self.second = ConvBlock(channels, channels, backend, gated=False)
+        self.first = ConvBlock(channels, channels, gated=True)
+        self.second = ConvBlock(channels, channels, gated=False)
 
     def forward(self, features: Tensor) -> Tensor:
         out: Tensor = self.second(self.first(features), features)

@@ -13,7 +13,6 @@ from attngan.models.backbones import Backbone, Features
 from attngan.models.heads import FeatureHead, Logits, PaperHead, feature_head_inputs, feature_heads
 from attngan.pose.heatmaps import Heatmaps
 from attngan.pose.skeleton import Skeleton
-from dgm_core.ops import Backend
 
 POSE_MAP_SIZE = 28
 
@@ -95,10 +94,8 @@ class Discriminator:
 class PaperDiscriminator(Discriminator):
     """One network for each stage's pixels, with cross-entropy."""
 
-    def __init__(self, width: int, code_size: int, backend: Backend = "auto") -> None:
-        self.heads = nn.ModuleList(
-            PaperHead(size, width, code_size, backend) for size in STAGE_SIZES
-        )
+    def __init__(self, width: int, code_size: int) -> None:
+        self.heads = nn.ModuleList(PaperHead(size, width, code_size) for size in STAGE_SIZES)
 
     def observe(
         self, photos: Tensor, stages: dict[int, Tensor], keypoints: Tensor | None, view_size: int

@@ -13,7 +13,7 @@ from attngan.models.text_encoder import TextCodes, TextEncoder
 from attngan.pose.encoder import PoseEncoder
 from attngan.pose.pose import Pose
 from attngan.pose.skeleton import Skeleton
-from dgm_core.ops import Backend, word_attention
+from dgm_core.ops import word_attention
 
 POSED_STEM_VARIATION = 0.4
 """With a pose, the noise's variation over space is cut to this, and the pose sets the layout."""
@@ -43,15 +43,12 @@ class ConditioningAugmentation(nn.Module):
 class Level(nn.Module):
     """Word attention (if `code_size` is given), residual blocks, then 2× upsampling."""
 
-    def __init__(
-        self, inputs: int, outputs: int, blocks: int, code_size: int | None, backend: Backend
-    ) -> None:
+    def __init__(self, inputs: int, outputs: int, blocks: int, code_size: int | None) -> None:
         super().__init__()
-        self.backend = backend
         self.word_projection = nn.Linear(code_size, inputs, bias=False) if code_size else None
         channels = 2 * inputs if code_size else inputs
-        self.residual = nn.Sequential(*(ResidualBlock(channels, backend) for _ in range(blocks)))
-        self.upsample = ConvBlock(channels, outputs, backend, gated=True, upsample=True)
+        self.residual = nn.Sequential(*(ResidualBlock(channels) for _ in range(blocks)))
+        self.upsample = ConvBlock(channels, outputs, gated=True, upsample=True)
 
     def forward(
         self, features: Tensor, text: TextCodes, keep_attention: bool
@@ -60,9 +57,9 @@ class Level(nn.Module):
         if self.word_projection is not None:
             inputs = features, self.word_projection(text.words).to(features.dtype), text.lengths
             if keep_attention:
-                context, weights = word_attention(*inputs, True, backend=self.backend)
+                context, weights = word_attention(*inputs, True)
             else:
-                context = word_attention(*inputs, backend=self.backend)
+                context = word_attention(*inputs)
             features = torch.cat([features, context], 1)
         return self.upsample(self.residual(features)), weights
 
@@ -73,7 +70,6 @@ class Generator(nn.Module):
     def __init__(
         self,
         architecture: Architecture,
-        backend: Backend = "auto",
         skeleton: Skeleton | None = None,
         vocabulary_size: int = 0,
     ) -> None:
@@ -93,13 +89,13 @@ class Generator(nn.Module):
         for index, size in enumerate(LEVEL_INPUT_SIZES):
             code_size = architecture.code_size if size >= architecture.attention_from else None
             blocks = architecture.residual_blocks[index]
-            self.levels.append(Level(widths[index], widths[index + 1], blocks, code_size, backend))
+            self.levels.append(Level(widths[index], widths[index + 1], blocks, code_size))
             if 2 * size <= architecture.noise_until:
                 bias = nn.Linear(architecture.noise_size, widths[index + 1], bias=False)
                 self.noise_biases[str(2 * size)] = bias
             if 2 * size in architecture.stage_sizes:
-                self.heads[str(2 * size)] = ImageHead(widths[index + 1], backend)
-        self.pose_encoder = PoseEncoder(architecture, skeleton, backend) if skeleton else None
+                self.heads[str(2 * size)] = ImageHead(widths[index + 1])
+        self.pose_encoder = PoseEncoder(architecture, skeleton) if skeleton else None
         self.text_encoder = TextEncoder(architecture, vocabulary_size) if skeleton else None
 
     def initialise(self) -> None:

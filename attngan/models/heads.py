@@ -1,7 +1,6 @@
 """A discriminator's trained networks. Each scores an image alone and with a caption."""
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.parametrizations import spectral_norm
 
-from dgm_core.ops import Backend, conv3x3, halving_conv
+from dgm_core.ops import conv3x3, halving_conv
 
 SLOPE = 0.2
 POSE_GAIN = 3
@@ -53,9 +52,9 @@ class Head(nn.Module):
 class _NormedConv(nn.Module):
     """A 4×4 convolution that halves the size, or else a 3×3 one, with batch norm and leaky ReLU."""
 
-    def __init__(self, inputs: int, outputs: int, backend: Backend, *, halve: bool) -> None:
+    def __init__(self, inputs: int, outputs: int, *, halve: bool) -> None:
         super().__init__()
-        self.convolve = partial(halving_conv if halve else conv3x3, backend=backend)
+        self.convolve = halving_conv if halve else conv3x3
         taps = 4 if halve else 3
         self.weight = nn.Parameter(torch.zeros(outputs, inputs, taps, taps))
         self.norm = nn.BatchNorm2d(outputs)
@@ -67,19 +66,19 @@ class _NormedConv(nn.Module):
 class PaperHead(Head):
     """The paper's discriminator for `size` px images."""
 
-    def __init__(self, size: int, width: int, code_size: int, backend: Backend = "auto") -> None:
+    def __init__(self, size: int, width: int, code_size: int) -> None:
         super().__init__()
         widths = [width << level for level in range((size // GRID).bit_length() - 1)]
         top = widths[3]
         self.body = nn.Sequential(
             nn.Conv2d(3, width, 4, 2, padding=1, bias=False),
             nn.LeakyReLU(SLOPE, inplace=True),
-            *(_NormedConv(a, b, backend, halve=True) for a, b in pairwise(widths)),
-            *(_NormedConv(a, b, backend, halve=False) for a, b in pairwise(widths[:2:-1])),
+            *(_NormedConv(a, b, halve=True) for a, b in pairwise(widths)),
+            *(_NormedConv(a, b, halve=False) for a, b in pairwise(widths[:2:-1])),
         )
         self.alone = nn.Conv2d(top, 1, GRID)
         self.joint = nn.Sequential(
-            _NormedConv(top + code_size, top, backend, halve=False), nn.Conv2d(top, 1, GRID)
+            _NormedConv(top + code_size, top, halve=False), nn.Conv2d(top, 1, GRID)
         )
         for weight in self.parameters():
             if weight.dim() > 1:

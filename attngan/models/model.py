@@ -18,8 +18,7 @@ from attngan.pose.pose import Pose
 from attngan.pose.skeleton import Skeleton
 from attngan.text.tokenizer import TOKENIZERS
 from attngan.text.vocabulary import Vocabulary
-from dgm_core.model_file import ModelFormat, newer_release
-from dgm_core.ops import Backend
+from dgm_core.io.model_file import ModelFormat, newer_release
 
 FORMAT = ModelFormat("attngan", 3, "an attngan model")
 BUNDLED_MODEL = Path(__file__).parent.parent / "weights" / "cub.safetensors"
@@ -82,14 +81,12 @@ def save_model(model: Model, path: Path, matrix_dtype: torch.dtype = torch.float
     FORMAT.write(path, tensors, description)
 
 
-def load_model(path: Path, backend: Backend = "auto") -> Model:
+def load_model(path: Path) -> Model:
     """The model in `path`, in float32 on the CPU and in evaluation mode."""
-    return FORMAT.read(path, lambda *content: _build(path, backend, *content))
+    return FORMAT.read(path, lambda *content: _build(path, *content))
 
 
-def _build(
-    path: Path, backend: Backend, description: dict[str, Any], tensors: dict[str, Tensor]
-) -> Model:
+def _build(path: Path, description: dict[str, Any], tensors: dict[str, Tensor]) -> Model:
     if description["tokenizer"] not in TOKENIZERS:
         raise newer_release(path)
     sizes: dict[str, Any] = {
@@ -102,7 +99,6 @@ def _build(
         Architecture(**sizes),
         vocabulary,
         tensors,
-        backend,
         skeleton,
         description.get("detector_size"),
     )
@@ -112,12 +108,11 @@ def assemble_model(
     architecture: Architecture,
     vocabulary: Vocabulary,
     tensors: dict[str, Tensor],
-    backend: Backend = "auto",
     skeleton: Skeleton | None = None,
     detector_size: int | None = None,
 ) -> Model:
     text_encoder = TextEncoder(architecture, len(vocabulary))
-    generator = Generator(architecture, backend, skeleton, len(vocabulary))
+    generator = Generator(architecture, skeleton, len(vocabulary))
     model = Model(architecture, vocabulary, text_encoder, generator)
     if "image_projections.image.weight" in tensors:
         model.image_projections = ImageProjections(

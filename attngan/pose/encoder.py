@@ -9,14 +9,13 @@ from attngan.models.blocks import ConvBlock
 from attngan.pose.heatmaps import Heatmaps
 from attngan.pose.pose import BACKGROUND_SHAPE, Pose
 from attngan.pose.skeleton import Skeleton
-from dgm_core.ops import Backend
 
 SIZES = (32, 16, 8, 4)
 FINE_SIZE, FINE_DEVIATION = 64, 0.014
 
 
 class PoseEncoder(nn.Module):
-    def __init__(self, architecture: Architecture, skeleton: Skeleton, backend: Backend) -> None:
+    def __init__(self, architecture: Architecture, skeleton: Skeleton) -> None:
         super().__init__()
         self.heatmaps = Heatmaps(skeleton)
         self.blocks, self.captions, self.outputs = (nn.ModuleDict() for _ in range(3))
@@ -24,7 +23,7 @@ class PoseEncoder(nn.Module):
         for size in SIZES:
             target = architecture.width_at(size)
             width = min(target, max(architecture.width_at(SIZES[0]), target // 2))
-            self.blocks[str(size)] = ConvBlock(inputs, width, backend, gated=True)
+            self.blocks[str(size)] = ConvBlock(inputs, width, gated=True)
             self.captions[str(size)] = nn.Linear(architecture.code_size, width, bias=False)
             self.outputs[str(size)] = nn.Conv2d(width, 2 * target, 1)
             inputs = width

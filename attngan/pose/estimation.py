@@ -14,7 +14,7 @@ from attngan.pose.detector import most_likely_places
 from attngan.pose.framing import crop_around
 from attngan.pose.pose import Pose, pose_of
 from dgm_core.errors import InputError
-from dgm_core.pictures import to_tensor
+from dgm_core.io.pictures import to_tensor
 
 SIZE = STAGE_SIZES[-1]
 SEARCH_ZOOMS, MOST_WINDOWS_A_SIDE = (1.0, 0.6, 0.35), 7
@@ -29,7 +29,7 @@ def estimate_pose(photo: Image.Image, model: Model, name: str = "the photo") -> 
     if (detector := model.keypoint_detector) is None:
         raise InputError("this model has no keypoint detector: give the pose as JSON")
     device = detector.places.weight.device
-    backbone = load_backbone(model.architecture.backbone, device, "auto")
+    backbone = load_backbone(model.architecture.backbone, device)
     photo = photo.reduce(max(1, min(photo.size) // (3 * SIZE)))
 
     def detect(windows: list[tuple[np.ndarray, float]]) -> tuple[Tensor, Tensor, float, np.ndarray]:

@@ -15,8 +15,8 @@ from attngan.models.model import Model
 from attngan.pose.pose import BACKGROUND_SHAPE, Pose
 from attngan.pose.skeleton import Skeleton
 from dgm_core.errors import InputError
-from dgm_core.files import read_text
-from dgm_core.pictures import open_photo, to_rgb
+from dgm_core.io.files import read_text
+from dgm_core.io.pictures import open_photo, to_rgb
 
 PoseRecord = dict[str, Any]
 """{"keypoints": {name: [x, y], ...}, "background": [5][4][4]}. The background is optional."""

@@ -11,7 +11,6 @@ from attngan.models.backbones import Backbone
 from attngan.models.image_encoder import ImageProjections
 from attngan.models.model import Model
 from dgm_core.devices import has_fast_bf16
-from dgm_core.ops import Backend
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,6 @@ class Context:
     backbone: Backbone
     data: TrainingData
     device: torch.device
-    backend: Backend
     folder: Path
     mixed_precision: bool = True
     dino: Backbone | None = None

@@ -43,7 +43,7 @@ class DamsmTask:
         regions, pooled = self._features(batch.indices, position.step)
         image = self.context.projections(regions.float(), pooled.float())
         text = self.text_encoder(*batch.captions)
-        word = word_losses(image, text, labels, self.context.backend).sum()
+        word = word_losses(image, text, labels).sum()
         sentence = sentence_losses(image, text, labels).sum()
         self.learner.descend(word + sentence, 0.55 + 0.45 * math.cos(math.pi * position.fraction))
         return {"word": word.detach(), "sentence": sentence.detach()}

@@ -13,7 +13,7 @@ from attngan.training.losses import LOSSES, Loss, Step
 from attngan.training.presets import GanSettings, Phase, Term
 from attngan.training.publishing import Publisher
 from dgm_core.errors import InputError
-from dgm_core.training import Learner, Position, Snapshot, Stateful, WeightAverage
+from dgm_core.training import EMA, Learner, Position, Snapshot, Stateful
 
 
 class GanTask:
@@ -27,7 +27,7 @@ class GanTask:
         context.model.text_encoder.requires_grad_(False).eval()
         context.projections.requires_grad_(False)
         self.generator = context.model.generator.train()
-        self.average = WeightAverage(self.generator, settings.average_half_life)
+        self.average = EMA(self.generator, settings.average_half_life)
         self.discriminator = _new_discriminator(context, settings)
         heads = self.discriminator.heads
         heads.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -139,5 +139,5 @@ def check_losses(settings: GanSettings) -> None:
 def _new_discriminator(context: Context, settings: GanSettings) -> Discriminator:
     sizes = settings.discriminator_width, context.model.architecture.code_size
     if settings.discriminator == "paper":
-        return PaperDiscriminator(*sizes, context.backend)
+        return PaperDiscriminator(*sizes)
     return ProjectedDiscriminator(*sizes, context.backbone, context.dino, context.data.skeleton)

@@ -11,7 +11,7 @@ from attngan.pose.library import PoseLibrary
 from attngan.pose.pose import Pose, centre_of, mirror_keypoints
 from attngan.pose.skeleton import Skeleton
 from attngan.text import lexicon
-from dgm_core.progress import track
+from dgm_core.io.progress import track
 
 MAX_POSES, CHUNK = 10_000, 64
 KEPT_WORDS, NAME_WORDS, LEAST_CAPTIONS = 24, 4, 5

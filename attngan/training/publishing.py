@@ -17,8 +17,8 @@ from attngan.models.text_encoder import TextCodes
 from attngan.pose.pose import Pose
 from attngan.text.encoding import pad_captions
 from attngan.training.context import Context
-from dgm_core.pictures import image_grid, to_pictures
-from dgm_core.training import MODEL_FILE, Snapshot, WeightAverage
+from dgm_core.io.pictures import image_grid, to_pictures
+from dgm_core.training import EMA, MODEL_FILE, Snapshot
 
 CALIBRATION_BATCHES, BATCH_SIZE = 16, 16
 SAMPLE_ROWS, SAMPLE_COLUMNS = 4, 6
@@ -35,7 +35,7 @@ class Publisher:
         self.captions = [data.caption(index, random) for index in photos]
 
     @torch.no_grad()
-    def publish(self, average: WeightAverage[Generator]) -> Snapshot:
+    def publish(self, average: EMA[Generator]) -> Snapshot:
         context = self.context
         batches = (context.data.batch(index, BATCH_SIZE) for index in range(CALIBRATION_BATCHES))
         model = replace(context.model, generator=average.network)

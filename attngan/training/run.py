@@ -33,8 +33,8 @@ from attngan.training.starting_point import (
 )
 from dgm_core.devices import has_fast_bf16
 from dgm_core.errors import InputError
-from dgm_core.files import sha256_of
-from dgm_core.ops import Backend
+from dgm_core.io.files import sha256_of
+from dgm_core.ops import Backend, using_backend
 from dgm_core.randomness import seeded
 from dgm_core.training import MODEL_FILE, Budget, Run, claim_run, position_in, train
 from dgm_core.training.distributed import joined
@@ -65,14 +65,14 @@ def train_attngan(
     started = time.monotonic() if started is None else started
     budget = Budget.chosen(minutes, steps, preset.gan.steps)
     split = PreparedSplit(dataset, "train")
-    donor = _load_donor(init, damsm, backend)
+    donor = _load_donor(init, damsm)
     architecture = donor.architecture if donor else preset.architecture
     if (architecture if init else preset.architecture).stage_sizes != STAGE_SIZES:
         raise InputError(f"{init or 'the preset'} lacks a stage, and training needs all three")
     check_losses(preset.gan)
     uses_keypoints = preset.pose.enabled and preset.gan.discriminator == "features"
     skeleton = split.skeleton if uses_keypoints else None
-    with joined(device) as target:
+    with joined(device) as target, using_backend(backend):
         if earlier := upgrades.is_earlier_run(out):
             preset = upgrades.as_earlier_preset(preset)
         upgrade = upgrades.upgraded_run if earlier else None
@@ -82,14 +82,14 @@ def train_attngan(
             "initial model": sha256_of(init) if init else None,
             "DAMSM": sha256_of(damsm) if damsm else None,
         }
-        backbone = load_backbone(architecture.backbone, target, backend)
+        backbone = load_backbone(architecture.backbone, target)
         with (
             claim_run(out, settings, seed, checkpoint_every, upgrade) as run,
             seeded(run.seed, target),
         ):
-            model = donor or new_model(split, preset, backend)
+            model = donor or new_model(split, preset)
             if damsm:
-                model = with_new_generator(model, preset, backend)
+                model = with_new_generator(model, preset)
             learnt_words = init is not None and grow_vocabulary(model, split, preset)
             needs_damsm = learnt_words or model.image_projections is None
             if model.image_projections is None:
@@ -107,7 +107,7 @@ def train_attngan(
                 preset.validation_share,
                 skeleton,
             )
-            context = Context(model, backbone, data, target, backend, out)
+            context = Context(model, backbone, data, target, out)
             deadline = started + budget.seconds - SECONDS_TO_EXIT
             with _timed_convolutions():
                 _train(context, preset, run, budget, deadline, needs_damsm, init is not None)
@@ -124,12 +124,12 @@ def _timed_convolutions() -> Iterator[None]:
         torch.backends.cudnn.benchmark = before
 
 
-def _load_donor(init: Path | None, damsm: Path | None, backend: Backend) -> Model | None:
+def _load_donor(init: Path | None, damsm: Path | None) -> Model | None:
     if init and damsm:
         raise InputError("give --init or --damsm, not both: an initial model has its own DAMSM")
     if not (path := init or damsm):
         return None
-    donor = load_model(path, backend)
+    donor = load_model(path)
     if damsm and donor.image_projections is None:
         raise InputError(f"{damsm} holds a text encoder, but not DAMSM's image encoder")
     return donor
@@ -169,7 +169,7 @@ def _with_poses(context: Context, preset: Preset) -> Context:
     model, skeleton, device = context.model, context.data.skeleton, context.device
     assert skeleton is not None
     if model.generator.skeleton != skeleton:
-        add_pose_input(model, skeleton, preset, context.backend)
+        add_pose_input(model, skeleton, preset)
     if model.keypoint_detector is None and preset.gan.losses.get("keypoint", Term(0)).weight:
         last = preset.gan.phases[-1]
         model.keypoint_detector = KeypointDetector(

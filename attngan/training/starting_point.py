@@ -20,47 +20,46 @@ from attngan.text.spelling import typos_among
 from attngan.text.tokenizer import tokenize
 from attngan.text.vocabulary import PADDING, Vocabulary
 from attngan.training.presets import DamsmSettings, Preset
-from dgm_core.ops import Backend
 
 FINE_TUNING_EPOCHS = 30
 MANY_CAPTIONS = 10_000
 """With fewer, every word enters the vocabulary, however rare."""
 
 
-def new_model(split: PreparedSplit, preset: Preset, backend: Backend) -> Model:
+def new_model(split: PreparedSplit, preset: Preset) -> Model:
     vocabulary = Vocabulary([PADDING, *_caption_words(split, tokenize, preset)[0]])
     text_encoder = TextEncoder(preset.architecture, len(vocabulary))
-    generator = _new_generator(preset.architecture, backend)
+    generator = _new_generator(preset.architecture)
     return Model(preset.architecture, vocabulary, text_encoder, generator)
 
 
-def with_new_generator(donor: Model, preset: Preset, backend: Backend) -> Model:
+def with_new_generator(donor: Model, preset: Preset) -> Model:
     """The donor's vocabulary and DAMSM, under a generator of the preset's."""
     kept = ("embedding_size", "code_size", "max_words", "backbone")
     architecture = replace(
         preset.architecture, **{name: getattr(donor.architecture, name) for name in kept}
     )
-    generator = _new_generator(architecture, backend)
+    generator = _new_generator(architecture)
     return Model(
         architecture, donor.vocabulary, donor.text_encoder, generator, donor.image_projections
     )
 
 
 def _new_generator(
-    architecture: Architecture, backend: Backend, skeleton: Skeleton | None = None, words: int = 0
+    architecture: Architecture, skeleton: Skeleton | None = None, words: int = 0
 ) -> Generator:
-    generator = Generator(architecture, backend, skeleton, words)
+    generator = Generator(architecture, skeleton, words)
     generator.initialise()
     return generator
 
 
-def add_pose_input(model: Model, skeleton: Skeleton, preset: Preset, backend: Backend) -> None:
+def add_pose_input(model: Model, skeleton: Skeleton, preset: Preset) -> None:
     """Give the generator a pose input, and the preset's extra blocks. Its weights stay."""
     old, architecture = model.generator, model.architecture
     if old.skeleton is None:
         blocks = map(sum, zip(architecture.residual_blocks, preset.pose.extra_blocks, strict=True))
         architecture = replace(architecture, residual_blocks=tuple(blocks))
-    new = _new_generator(architecture, backend, skeleton, len(model.vocabulary))
+    new = _new_generator(architecture, skeleton, len(model.vocabulary))
     for block in new.modules():
         if isinstance(block, ResidualBlock):  # an added block starts by adding nothing
             torch.nn.init.zeros_(block.second.norm.weight)

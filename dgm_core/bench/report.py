@@ -7,7 +7,7 @@ from rich import box
 from rich.table import Table
 
 from dgm_core.bench.compare import Comparison
-from dgm_core.plotting import panels, save_figure
+from dgm_core.io.plotting import panels, save_figure
 
 
 def table(comparison: Comparison) -> Table:

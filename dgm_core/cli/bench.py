@@ -47,8 +47,8 @@ def bench(
     from dgm_core.bench.compare import compare, parse_shape
     from dgm_core.bench.measure import machine_limits
     from dgm_core.devices import resolve_device
+    from dgm_core.io.plotting import check_new_figure
     from dgm_core.ops import kernel_report
-    from dgm_core.plotting import check_new_figure
 
     if shape and not operator:
         raise InputError("--shape needs an operator")

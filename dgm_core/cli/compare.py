@@ -35,9 +35,9 @@ def compare(
 
     Example: dgm compare vae wgan-gp ddpm --data 8-gaussians --minutes 0.2
     """
-    from dgm_core import comparison
     from dgm_core.data.dataset import load_data
     from dgm_core.data.toy import MIXTURES
+    from dgm_core.suite import comparison
 
     keep_freed_memory()
     import_plugins(plugin)

@@ -39,7 +39,7 @@ def distance(
     from dgm_core.data.dataset import load_data
     from dgm_core.devices import resolve_device
     from dgm_core.distances import distances_between
-    from dgm_core.markdown import markdown_table
+    from dgm_core.io.markdown import markdown_table
     from dgm_core.randomness import seeded
 
     target, first = resolve_device(device), load_data(a, size)

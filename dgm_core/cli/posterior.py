@@ -41,7 +41,7 @@ def posterior(
 
     Example: dgm posterior elliptic --sensors wells.csv --out runs/wells
     """
-    from dgm_core.markdown import markdown_table
+    from dgm_core.io.markdown import markdown_table
     from dgm_core.transport.problems import solving
     from dgm_core.transport.problems.elliptic import elliptic
 

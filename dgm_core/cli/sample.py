@@ -8,7 +8,7 @@ from dgm_core.cli.plugins import Plugins, import_plugins
 from dgm_core.cli.seeds import announced_seed
 
 if TYPE_CHECKING:
-    from dgm_core.model import Model
+    from dgm_core.suite.model import Model
 
 Run = Annotated[Path, typer.Argument(help="A run's folder, or a model file.")]
 Out = Annotated[Path, typer.Option(metavar="FILE", help="A new .csv, .npy or picture file.")]
@@ -29,7 +29,7 @@ def sample(
 
     Example: dgm sample runs/ring -n 5000 --out samples.csv
     """
-    from dgm_core.sample_files import check_new_samples, save_samples
+    from dgm_core.suite.sample_files import check_new_samples, save_samples
 
     model = _load(run, plugin, device, backend)
     count = count or (64 if model.method.on_images else 1000)
@@ -53,7 +53,7 @@ def encode(
     Example: dgm encode runs/vae --data table.csv --out codes.csv
     """
     from dgm_core.data.dataset import load_data
-    from dgm_core.sample_files import check_new_samples, save_samples, save_values
+    from dgm_core.suite.sample_files import check_new_samples, save_samples, save_values
 
     model = _load(run, plugin, device, backend)
     values = load_data(data, model.shape[-1]).in_order_of(model.columns).values
@@ -77,7 +77,7 @@ def manifold(
 
     Example: dgm manifold runs/vae --out manifold.png
     """
-    from dgm_core.sample_files import check_new_samples, save_samples
+    from dgm_core.suite.sample_files import check_new_samples, save_samples
 
     model = _load(run, plugin, device, backend)
     check_new_samples(out, (side**2, *model.shape))
@@ -85,7 +85,7 @@ def manifold(
 
 
 def _load(run: Path, plugins: list[Path] | None, device: str, backend: options.Backend) -> "Model":
-    from dgm_core.model import load
+    from dgm_core.suite.model import load
 
     import_plugins(plugins)
     return load(run, device, backend)

@@ -27,8 +27,8 @@ def study(
     Example: dgm study disjoint-supports --out lines.png
     """
     from dgm_core.devices import resolve_device
-    from dgm_core.markdown import markdown_table
-    from dgm_core.plotting import check_new_figure, save_figure
+    from dgm_core.io.markdown import markdown_table
+    from dgm_core.io.plotting import check_new_figure, save_figure
     from dgm_core.studies import STUDIES, Lab
 
     out = out or Path(f"{name}.png")

@@ -28,9 +28,9 @@ def train(
     Example: dgm train wgan-gp --data 8-gaussians --out runs/ring
     """
     from dgm_core.data.dataset import load_data
-    from dgm_core.fitting import fit
     from dgm_core.methods import method_named
     from dgm_core.settings import override, read_changes
+    from dgm_core.suite.fitting import fit
     from dgm_core.training import MODEL_FILE
 
     keep_freed_memory()

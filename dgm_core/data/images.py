@@ -10,8 +10,8 @@ from PIL import ImageOps
 from torch import Tensor
 
 from dgm_core.errors import InputError
-from dgm_core.pictures import open_photo, photos_in
-from dgm_core.progress import track
+from dgm_core.io.pictures import open_photo, photos_in
+from dgm_core.io.progress import track
 
 IDX_HEADER_BYTES, IDX_IMAGES = 16, 0x803
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dgm_core.errors import InputError
-from dgm_core.files import read_text, replace_atomically
+from dgm_core.io.files import read_text, replace_atomically
 
 DELIMITERS = ("\t", ";", "|", ",")
 """By precedence: between any of the first three, a comma may belong to a number."""

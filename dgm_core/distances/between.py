@@ -16,9 +16,9 @@ from dgm_core.distances.neural import neural_distance
 from dgm_core.distances.optimal_transport import sliced_wasserstein, wasserstein
 from dgm_core.distances.samples import as_rows
 from dgm_core.errors import InputError
+from dgm_core.io.progress import track
 from dgm_core.networks.mixture import GaussianMixture
 from dgm_core.ops import Backend
-from dgm_core.progress import track
 from dgm_core.randomness import seeded
 
 MAX_TEST_POINTS = 50_000

@@ -6,7 +6,7 @@ from dgm_core.ops.gated_norm import GatedBatchNorm
 from dgm_core.ops.gradient_penalty import gradient_penalty
 from dgm_core.ops.halving_conv import halving_conv
 from dgm_core.ops.kernel_sums import kernel_sums
-from dgm_core.ops.kernels import Backend, kernel_report
+from dgm_core.ops.kernels import Backend, kernel_report, using_backend
 from dgm_core.ops.mmd2 import mmd2
 from dgm_core.ops.word_attention import word_attention
 
@@ -21,5 +21,6 @@ __all__ = [
     "kernel_report",
     "kernel_sums",
     "mmd2",
+    "using_backend",
     "word_attention",
 ]

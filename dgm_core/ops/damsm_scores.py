@@ -8,7 +8,7 @@ from torch import Tensor
 
 from dgm_core.ops.autograd import differentiable_gradients, register, run_kernel
 from dgm_core.ops.checks import at_least_float32, check_floats, checked_lengths
-from dgm_core.ops.kernels import Backend, use_fused
+from dgm_core.ops.kernels import Backend, resolved, use_fused
 
 
 def damsm_scores(
@@ -40,7 +40,7 @@ def damsm_scores(
     lengths = checked_lengths("damsm_scores", lengths, words)
     inputs = at_least_float32(regions), at_least_float32(words), lengths, gamma1, gamma2
     if use_fused("damsm_scores", backend, regions) and (
-        backend == "fused" or _pays(regions, words)
+        resolved(backend) == "fused" or _pays(regions, words)
     ):
         scores: Tensor = torch.ops.dgm_core.damsm_scores(*inputs)
         return scores

@@ -9,7 +9,7 @@ from torch import Tensor
 from dgm_core.ops.autograd import differentiable_gradients, register, run_kernel
 from dgm_core.ops.checks import at_least_float32, check_floats
 from dgm_core.ops.input_gradient import lean_input_gradient
-from dgm_core.ops.kernels import Backend, use_fused
+from dgm_core.ops.kernels import Backend, resolved, use_fused
 
 Critic = Callable[[Tensor], Tensor]
 
@@ -62,7 +62,7 @@ def _penalty(
     dtype = torch.promote_types(real.dtype, fake.dtype)
     first, second = at_least_float32(real.detach()), at_least_float32(fake.detach())
     mix = mix.detach().to(first).flatten()
-    pays = backend == "fused" or _pays(critic, real)
+    pays = resolved(backend) == "fused" or _pays(critic, real)
     with torch.enable_grad():
         if use_fused("gradient_penalty", backend, real) and pays:
             points = _interpolate(first, second, mix).to(dtype).requires_grad_()

@@ -1,6 +1,9 @@
 """Loading the compiled kernels, and deciding when to use them."""
 
 import json
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -47,10 +50,36 @@ def kernel_report() -> dict[str, str]:
     return dict(sorted(report.items()))
 
 
-def use_fused(operator: str, backend: Backend, tensor: Tensor, obstacle: str | None = None) -> bool:
-    """Whether to run the compiled kernel. `obstacle` is the operator's own reason why it cannot."""
+class _Scope(threading.local):
+    backend: Backend = "auto"
+
+
+_SCOPE = _Scope()
+
+
+@contextmanager
+def using_backend(backend: Backend) -> Iterator[None]:
+    """Within this, on this thread, operators that are called with "auto" use `backend`.
+
+    "auto" leaves any enclosing choice in force.
+    """
+    before, _SCOPE.backend = _SCOPE.backend, resolved(backend)
+    try:
+        yield
+    finally:
+        _SCOPE.backend = before
+
+
+def resolved(backend: Backend) -> Backend:
+    """`backend`, or for "auto" the one that `using_backend` has set."""
     if backend not in get_args(Backend):
         raise InputError(f"backend must be auto, fused or torch, not {backend!r}")
+    return _SCOPE.backend if backend == "auto" else backend
+
+
+def use_fused(operator: str, backend: Backend, tensor: Tensor, obstacle: str | None = None) -> bool:
+    """Whether to run the compiled kernel. `obstacle` is the operator's own reason why it cannot."""
+    backend = resolved(backend)
     if backend == "torch":
         return False
     obstacle = obstacle or _common_obstacle(tensor)

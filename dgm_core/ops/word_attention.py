@@ -8,7 +8,7 @@ from torch import Tensor
 
 from dgm_core.ops.autograd import differentiable_gradients, register, run_kernel
 from dgm_core.ops.checks import checked_lengths
-from dgm_core.ops.kernels import Backend, use_fused
+from dgm_core.ops.kernels import Backend, resolved, use_fused
 
 MAX_CUDA_WORDS = 64
 MAX_AUTO_WORD_VALUES = 2**15
@@ -52,7 +52,7 @@ def word_attention(
     lengths = checked_lengths("word_attention", lengths, words)
     too_long = features.is_cuda and words.shape[1] > MAX_CUDA_WORDS
     obstacle = f"the CUDA kernel takes at most {MAX_CUDA_WORDS} words" if too_long else None
-    pays = backend == "fused" or words.shape[1] * words.shape[2] <= MAX_AUTO_WORD_VALUES
+    pays = resolved(backend) == "fused" or words.shape[1] * words.shape[2] <= MAX_AUTO_WORD_VALUES
     if use_fused("word_attention", backend, features, obstacle) and pays:
         context, weights = torch.ops.dgm_core.word_attention(
             features, words, lengths, return_attention

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from dgm_core.distances.neural import separating_neuron
-from dgm_core.plotting import DATA_COLOUR, MODEL_COLOUR, panels
+from dgm_core.io.plotting import DATA_COLOUR, MODEL_COLOUR, panels
 from dgm_core.randomness import seeded
 from dgm_core.studies.lab import Lab, Outcome
 

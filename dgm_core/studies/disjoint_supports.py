@@ -6,7 +6,7 @@ import torch
 
 from dgm_core.distances import DIVERGENCES, wasserstein
 from dgm_core.distances.f_divergences import empirical_f_divergence
-from dgm_core.plotting import panels
+from dgm_core.io.plotting import panels
 from dgm_core.randomness import seeded
 from dgm_core.studies.lab import Lab, Outcome
 

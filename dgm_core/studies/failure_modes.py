@@ -8,11 +8,11 @@ from torch.nn import functional as F
 
 from dgm_core.data.dataset import Data
 from dgm_core.data.toy import MIXTURES, Mixture, toy_set
-from dgm_core.figures import draw_samples
-from dgm_core.fitting import fit
-from dgm_core.plotting import panels
+from dgm_core.io.plotting import panels
 from dgm_core.randomness import seeded
 from dgm_core.studies.lab import Lab, Outcome
+from dgm_core.suite.figures import draw_samples
+from dgm_core.suite.fitting import fit
 
 SAMPLES = 2000
 LIGHT_MIDDLE = Mixture(torch.tensor([[-3.0, -3], [0, 0], [3, 3]]), 0.2, (0.45, 0.1, 0.45))

@@ -13,9 +13,9 @@ from torch import Tensor
 from dgm_core.distances import neural_distance, wasserstein
 from dgm_core.distances.f_divergences import empirical_f_divergence
 from dgm_core.distances.neural import best_neuron
+from dgm_core.io.plotting import panels
+from dgm_core.io.progress import track
 from dgm_core.ops import mmd2
-from dgm_core.plotting import panels
-from dgm_core.progress import track
 from dgm_core.randomness import seeded
 from dgm_core.studies.lab import Lab, Outcome
 

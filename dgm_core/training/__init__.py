@@ -1,13 +1,14 @@
 """The one training loop, and what tasks share around it."""
 
-from dgm_core.training.averaging import WeightAverage
 from dgm_core.training.checkpoint import Position, Stateful, position_in
+from dgm_core.training.ema import EMA
 from dgm_core.training.learner import Learner
 from dgm_core.training.loop import Budget, Task, train
 from dgm_core.training.records import Snapshot
 from dgm_core.training.run import MODEL_FILE, Run, claim_run
 
 __all__ = [
+    "EMA",
     "MODEL_FILE",
     "Budget",
     "Learner",
@@ -16,7 +17,6 @@ __all__ = [
     "Snapshot",
     "Stateful",
     "Task",
-    "WeightAverage",
     "claim_run",
     "position_in",
     "train",

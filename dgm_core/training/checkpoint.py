@@ -10,7 +10,7 @@ import torch
 from torch.utils._pytree import tree_all_only
 
 from dgm_core.errors import InputError
-from dgm_core.files import replace_atomically
+from dgm_core.io.files import replace_atomically
 from dgm_core.training.distributed import on_first
 
 FORMAT_VERSION = 2

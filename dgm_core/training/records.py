@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from dgm_core.files import replace_atomically
+from dgm_core.io.files import replace_atomically
 from dgm_core.training.checkpoint import Position
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from dgm_core.errors import InputError
-from dgm_core.files import replace_atomically
+from dgm_core.io.files import replace_atomically
 from dgm_core.settings import differences
 from dgm_core.training.distributed import on_first
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from dgm_core.devices import resolve_device
 from dgm_core.errors import InputError
-from dgm_core.model_file import ModelFormat
+from dgm_core.io.model_file import ModelFormat
 from dgm_core.networks.mixture import GaussianMixture
 from dgm_core.ops import Backend
 from dgm_core.randomness import seeded

@@ -5,12 +5,12 @@ import torch
 
 from attngan.export import export_onnx
 from attngan.models.model import BUNDLED_MODEL, load_model
-from dgm_core.pictures import to_pictures
+from dgm_core.io.pictures import to_pictures
 from tests.support import ROOT, pixel_difference
 
 
 def test_onnxruntime_gives_the_same_pixels_at_any_batch_size(pipeline, tmp_path):
-    export_onnx(load_model(BUNDLED_MODEL, "torch"), tmp_path / "model.onnx")
+    export_onnx(load_model(BUNDLED_MODEL), tmp_path / "model.onnx")
     assert str(ROOT).encode() not in (tmp_path / "model.onnx").read_bytes()
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     words = json.loads(session.get_modelmeta().custom_metadata_map["vocabulary"])

@@ -7,21 +7,19 @@ from torch.nn import functional as F
 from attngan.models.image_encoder import ImageCodes
 from attngan.models.text_encoder import TextCodes
 from attngan.training.losses.base import Loss, Step
-from dgm_core.ops import Backend, damsm_scores
+from dgm_core.ops import damsm_scores
 from dgm_core.training.distributed import gather, largest, world_size
 
 GAMMA3 = 10.0
 
 
-def word_losses(
-    image: ImageCodes, text: TextCodes, labels: Tensor, backend: Backend = "auto"
-) -> Tensor:
+def word_losses(image: ImageCodes, text: TextCodes, labels: Tensor) -> Tensor:
     """Each process scores its own images against the captions of all."""
     words = text.words
     if world_size() > 1:
         (width,) = largest([words.shape[1]])
         words = F.pad(words, (0, 0, 0, int(width) - words.shape[1]))
-    scores = damsm_scores(image.regions, gather(words), gather(text.lengths), backend=backend)
+    scores = damsm_scores(image.regions, gather(words), gather(text.lengths))
     return _matching_losses(scores, labels)
 
 
@@ -48,5 +46,5 @@ class DamsmLoss(Loss):
             features = step.fake.features or context.backbone(step.image)
         image = context.projections(features.regions[:rows].float(), features.pooled[:rows].float())
         text, labels = TextCodes(*(codes[:rows] for codes in step.text)), step.labels[:rows]
-        words = word_losses(image, text, labels, context.backend)
+        words = word_losses(image, text, labels)
         return (words + sentence_losses(image, text, labels)).sum()

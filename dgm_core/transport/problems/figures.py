@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from dgm_core.data.dataset import Data
-from dgm_core.figures import sample_panels
-from dgm_core.plotting import DATA_COLOUR, MODEL_COLOUR, panels
+from dgm_core.io.plotting import DATA_COLOUR, MODEL_COLOUR, panels
+from dgm_core.suite.figures import sample_panels
 from dgm_core.transport.problems.elliptic import Elliptic
 
 SHOWN_SAMPLES = 3

@@ -11,10 +11,10 @@ from torch import Tensor
 from torch.distributions import MultivariateNormal
 
 from dgm_core.data.toy import MIXTURES
-from dgm_core.files import replace_atomically
-from dgm_core.model_file import ModelFormat
+from dgm_core.io.files import replace_atomically
+from dgm_core.io.model_file import ModelFormat
+from dgm_core.io.plotting import save_figure
 from dgm_core.ops import Backend
-from dgm_core.plotting import save_figure
 from dgm_core.randomness import seeded
 from dgm_core.training import Position, position_in
 from dgm_core.transport.criteria import Report, diversity, moment_errors, timed_samples

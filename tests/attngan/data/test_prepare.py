@@ -109,7 +109,7 @@ def test_damaged_and_newer_datasets_are_refused(toy_dataset, tmp_path):
 
 def test_batches_cover_each_epoch_and_mismatch_across_classes(toy_dataset):
     split = PreparedSplit(toy_dataset, "train")
-    vocabulary = new_model(split, TINY, "auto").vocabulary
+    vocabulary = new_model(split, TINY).vocabulary
     data = TrainingData(split, vocabulary, max_words=18, fragment_share=0.0, seed=0)
     batches = [data.batch(step, 16) for step in range(5)]
     assert sorted(index for batch in batches for index in batch.indices) == list(range(80))

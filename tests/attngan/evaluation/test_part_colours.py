@@ -13,7 +13,7 @@ from attngan.text.encoding import Caption
 from attngan.text.tokenizer import tokenize
 from attngan.text_to_image import Sample
 from data_scripts.draw_toy_set import SIDE, draw_bird
-from dgm_core.pictures import to_tensor
+from dgm_core.io.pictures import to_tensor
 
 PARTS = part_colours.PARTS
 

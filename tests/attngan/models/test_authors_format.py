@@ -14,6 +14,7 @@ from attngan.text.encoding import pad_captions
 from attngan.training.losses.damsm import sentence_losses, word_losses
 from benchmarks.plain_torch import PlainGenerator, PlainTextEncoder, save_as_authors
 from dgm_core.errors import InputError
+from dgm_core.ops import using_backend
 
 WORDS = ["<end>", "a", "red", "bird"]
 
@@ -22,9 +23,15 @@ def assert_within(found, expected):
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
 
 
-def reloaded(files, folder, backend, folded):
+@pytest.fixture(params=["auto", "torch"])
+def backend(request):
+    with using_backend(request.param):
+        yield
+
+
+def reloaded(files, folder, folded):
     save_model(import_model(*files), folder / "model.safetensors")
-    model = load_model(folder / "model.safetensors", backend)
+    model = load_model(folder / "model.safetensors")
     if folded:
         fold_blocks(model.generator)
     return model
@@ -41,11 +48,10 @@ def plain_networks(width=4, blocks=2):
 
 
 @pytest.mark.parametrize("folded", [False, True])
-@pytest.mark.parametrize("backend", ["auto", "torch"])
 @torch.no_grad()
 def test_reproduces_the_authors_code_even_in_one_batch(original_format, tmp_path, backend, folded):
     files = [original_format / name for name in ("netG.pth", "text_encoder.pth", "captions.pickle")]
-    model = reloaded(files, tmp_path, backend, folded)
+    model = reloaded(files, tmp_path, folded)
     expected = load_file(original_format / "expected.safetensors")
     lines = (original_format / "captions.txt").read_text().splitlines()
     ids = [[model.vocabulary.ids[w] for w in model.vocabulary.tokenize(line)] for line in lines]
@@ -85,7 +91,7 @@ def test_matches_an_independent_implementation(tmp_path, variant):
     if variant == "module prefix":  # also as torch 0.x saved it
         old = {f"module.{k}": v for k, v in state.items() if "num_batches" not in k}
         torch.save(old, files[0], _use_new_zipfile_serialization=False)
-    model, noise = reloaded(files, tmp_path, "auto", folded=True), torch.randn(1, 200)
+    model, noise = reloaded(files, tmp_path, folded=True), torch.randn(1, 200)
     text = model.text_encoder(*pad_captions([[model.vocabulary.ids[word] for word in WORDS[1:]]]))
     expected = generator(*encoder(torch.tensor([[1, 2, 3]])), noise)
     assert expected.std() > 0.01

@@ -35,7 +35,7 @@ def test_the_folded_resnet_equals_torchvisions(monkeypatch):
     source = torchvision.models.resnet18()
     source(torch.randn(2, 3, 64, 64))  # moves the batch-norm statistics
     monkeypatch.setattr(pretrained, "read_weights", lambda repository: source.state_dict())
-    backbone = load_backbone("resnet18", CPU, "auto")
+    backbone = load_backbone("resnet18", CPU)
     normalise = torchvision.transforms.Normalize(pretrained.IMAGENET_MEAN, pretrained.IMAGENET_STD)
     source.eval().fc = torch.nn.Identity()
     images = [torch.rand(2, 3, 64, 64) * 2 - 1]
@@ -46,7 +46,7 @@ def test_the_folded_resnet_equals_torchvisions(monkeypatch):
 def test_inception_gives_the_papers_features_and_never_trains(monkeypatch):
     source = torchvision.models.inception_v3(init_weights=False, aux_logits=False)
     monkeypatch.setattr(pretrained, "read_weights", lambda repository: source.state_dict())
-    backbone = load_backbone("inception_v3", CPU, "auto").train()
+    backbone = load_backbone("inception_v3", CPU).train()
     features = backbone(torch.zeros(1, 3, 256, 256))
     assert (features.regions.shape, features.pooled.shape) == ((1, 289, 768), (1, 2048))
     assert not any(module.training for module in backbone.modules())

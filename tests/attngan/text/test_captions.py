@@ -11,7 +11,7 @@ from attngan.text.spelling import known_form, typos_among
 from attngan.text.tokenizer import tokenize, tokenize_as_authors
 from attngan.text.vocabulary import PADDING, Vocabulary
 from dgm_core.errors import InputError
-from dgm_core.files import read_lines
+from dgm_core.io.files import read_lines
 from tests.support import python
 
 WORDS = "a bird red yellow wings belly beak feathers broad orange patch black plain brown white"

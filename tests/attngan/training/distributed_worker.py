@@ -24,7 +24,7 @@ JOINED = 8
 def gradients(dataset, device):
     size, split = JOINED // distributed.world_size(), PreparedSplit(dataset, "train")
     torch.manual_seed(0)
-    model, backbone = new_model(split, TINY, "auto"), load_backbone("random", device, "auto")
+    model, backbone = new_model(split, TINY), load_backbone("random", device)
     model.image_projections = new_projections(backbone, model)
     noises = torch.randn(JOINED, 32)[distributed.own_rows(size)]
 
@@ -33,7 +33,7 @@ def gradients(dataset, device):
             return noises
 
     data = TrainingData(split, model.vocabulary, 32, 0.2, seed=0)
-    context = SuppliedNoise(model, backbone, data, device, "auto", Path())
+    context = SuppliedNoise(model, backbone, data, device, Path())
     damsm = DamsmTask(context, replace(TINY.damsm, batch_size=size, learning_rate=1e-9))
     damsm.step(Position())
     rates = {"generator_learning_rate": 1e-9, "discriminator_learning_rate": 1e-9}

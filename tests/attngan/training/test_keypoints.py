@@ -20,7 +20,7 @@ from attngan.training.run import train_attngan
 from attngan.training.starting_point import add_prompt_words, new_model
 from data_scripts import draw_toy_set
 from dgm_core.errors import InputError
-from dgm_core.pictures import to_tensor
+from dgm_core.io.pictures import to_tensor
 
 CPU = torch.device("cpu")
 PALETTE = torch.tensor([draw_toy_set.COLOURS[name] for name in COLOURS]) / 127.5 - 1
@@ -35,7 +35,7 @@ def colour_at(image, point):
 @pytest.fixture(scope="module")
 def data(parts_dataset):
     split = PreparedSplit(parts_dataset, "train")
-    model = new_model(split, TINY, "auto")
+    model = new_model(split, TINY)
     add_prompt_words(model, split, TINY)
     return TrainingData(split, model.vocabulary, 32, 0.0, 0, skeleton=split.skeleton)
 

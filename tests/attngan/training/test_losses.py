@@ -54,7 +54,7 @@ def test_kl():
 
 
 def test_discriminators_ignore_the_captions_of_recoloured_rows():
-    hinge, paper = ProjectedDiscriminator(8, 4, RandomBackbone("auto")), PaperDiscriminator(2, 4)
+    hinge, paper = ProjectedDiscriminator(8, 4, RandomBackbone()), PaperDiscriminator(2, 4)
     sure = torch.full((2, 1), 20.0)
     fake = Logits(-sure, -sure, None)
     assert hinge.head_loss(Logits(sure, sure, -sure), fake, 2) == 0

@@ -77,10 +77,10 @@ def test_an_interrupted_run_resumes_to_the_same_model(table, tmp_path, monkeypat
             "sobolev-gan", table, 0, steps=6, out=tmp_path / name, checkpoint_every=4
         )
 
-    unbroken, step = run("unbroken"), dgm_core.fitting.MethodTask.step
+    unbroken, step = run("unbroken"), dgm_core.suite.fitting.MethodTask.step
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(
-            dgm_core.fitting.MethodTask, "step", lambda t, p: 1 / (p.step - 5) and step(t, p)
+            dgm_core.suite.fitting.MethodTask, "step", lambda t, p: 1 / (p.step - 5) and step(t, p)
         )
         run("broken")
     assert torch.equal(run("broken").sample(9, 0), unbroken.sample(9, 0))

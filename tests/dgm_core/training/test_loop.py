@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from torch import nn
 
 from dgm_core.errors import InputError, TrainingInterrupted
-from dgm_core.training import Budget, Learner, Run, Snapshot, WeightAverage, claim_run, train
+from dgm_core.training import EMA, Budget, Learner, Run, Snapshot, claim_run, train
 
 
 class Regression:
@@ -109,7 +109,7 @@ def test_run_folders_are_not_overwritten(tmp_path):
 def test_the_average_forgets_its_start_and_measures_its_own_statistics():
     torch.manual_seed(0)
     live = nn.Sequential(nn.Linear(1, 1, bias=False), nn.BatchNorm1d(1))
-    average = WeightAverage(live, half_life_steps=1000)
+    average = EMA(live, half_life_steps=1000)
     nn.init.constant_(live[0].weight, 3.0)
     for step in range(10):
         average.update(live, step)

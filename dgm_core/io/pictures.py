@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from torch import Tensor
 
 from dgm_core.errors import InputError
-from dgm_core.files import replace_atomically, require_new, visible_files
+from dgm_core.io.files import replace_atomically, require_new, visible_files
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif")
 PHOTO_SUFFIXES = (*SUFFIXES, ".avif", ".bmp", ".tif", ".tiff", ".heic", ".heif")

@@ -13,7 +13,7 @@ WARM_UP_SHARE = 0.05
 """The half-life never exceeds this share of the steps so far, so random first weights fade."""
 
 
-class WeightAverage(nn.Module, Generic[Network]):
+class EMA(nn.Module, Generic[Network]):
     def __init__(self, live: Network, half_life_steps: float) -> None:
         super().__init__()
         self.network: Network = copy.deepcopy(live).requires_grad_(False).eval()

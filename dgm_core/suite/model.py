@@ -12,11 +12,11 @@ from torch import Tensor
 from dgm_core.data.scaling import Scaling
 from dgm_core.devices import resolve_device
 from dgm_core.errors import InputError
+from dgm_core.io.model_file import ModelFormat
+from dgm_core.io.progress import track
 from dgm_core.methods import METHODS, Method
 from dgm_core.methods.autoencoder import Autoencoder
-from dgm_core.model_file import ModelFormat
 from dgm_core.ops import Backend
-from dgm_core.progress import track
 from dgm_core.randomness import seeded
 from dgm_core.settings import override
 from dgm_core.training.run import MODEL_FILE

@@ -12,7 +12,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from dgm_core.errors import InputError
-from dgm_core.files import replace_atomically
+from dgm_core.io.files import replace_atomically
 
 Built = TypeVar("Built")
 

@@ -11,9 +11,9 @@ from PIL import Image
 from torch import Tensor
 
 from dgm_core.data.dataset import Data
-from dgm_core.model import Model
-from dgm_core.pictures import tile, to_pictures
-from dgm_core.plotting import DATA_COLOUR, MODEL_COLOUR, panels, to_picture
+from dgm_core.io.pictures import tile, to_pictures
+from dgm_core.io.plotting import DATA_COLOUR, MODEL_COLOUR, panels, to_picture
+from dgm_core.suite.model import Model
 
 MAX_POINTS, MAX_IMAGES = 2000, 36
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from dgm_core.errors import InputError
-from dgm_core.files import replace_atomically, require_new
+from dgm_core.io.files import replace_atomically, require_new
 
 DPI = 100
 DATA_COLOUR, MODEL_COLOUR = "#b4b4b4", "#0b62a4"

@@ -8,9 +8,9 @@ from torch import Tensor
 from dgm_core.data.dataset import Data
 from dgm_core.data.tables import write_csv
 from dgm_core.errors import InputError
-from dgm_core.files import replace_atomically, require_new
-from dgm_core.model import Model
-from dgm_core.pictures import SUFFIXES, save_new_picture
+from dgm_core.io.files import replace_atomically, require_new
+from dgm_core.io.pictures import SUFFIXES, save_new_picture
+from dgm_core.suite.model import Model
 
 MAX_SHEET_IMAGES = 2500
 
@@ -28,7 +28,7 @@ def check_new_samples(path: Path, shape: tuple[int, ...]) -> None:
 
 def save_samples(model: Model, samples: Tensor, path: Path) -> None:
     if samples.dim() > 2 and path.suffix.lower() in SUFFIXES:
-        from dgm_core.figures import sheet
+        from dgm_core.suite.figures import sheet
 
         save_new_picture([sheet(samples, *model.scaling.limits)], path)
     else:
@@ -42,6 +42,6 @@ def save_values(values: Tensor, columns: tuple[str, ...] | None, path: Path) -> 
         with replace_atomically(path) as stream:
             np.save(stream, values.numpy())
     else:
-        from dgm_core.figures import scatter
+        from dgm_core.suite.figures import scatter
 
         save_new_picture([scatter(values, Data(values, columns))], path)

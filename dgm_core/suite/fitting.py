@@ -11,18 +11,18 @@ from torch import Tensor
 from dgm_core.data.dataset import Data, load_data
 from dgm_core.data.scaling import Scaling, resolution_of
 from dgm_core.methods import method_named
-from dgm_core.model import Model
 from dgm_core.ops import Backend
 from dgm_core.randomness import seeded
 from dgm_core.settings import override
+from dgm_core.suite.model import Model
 from dgm_core.training import (
+    EMA,
     MODEL_FILE,
     Budget,
     Learner,
     Position,
     Snapshot,
     Stateful,
-    WeightAverage,
     claim_run,
     train,
 )
@@ -77,7 +77,7 @@ class MethodTask:
         self.model, self.data, self.standard, self.folder = model, data, standard, folder
         self.method, self.name, self.device = model.method, model.method.name, model.device
         settings = self.method.settings
-        self.average = WeightAverage(
+        self.average = EMA(
             self.method, IMAGE_HALF_LIFE if self.method.on_images else TABLE_HALF_LIFE
         )
         self.learners = {
@@ -100,7 +100,7 @@ class MethodTask:
         return losses
 
     def publish(self) -> Snapshot:
-        from dgm_core.figures import preview
+        from dgm_core.suite.figures import preview
 
         assert self.folder is not None
         model = self.averaged()

@@ -13,14 +13,14 @@ from dgm_core.data.dataset import Data
 from dgm_core.data.scaling import Scaling
 from dgm_core.distances import sliced_wasserstein
 from dgm_core.errors import InputError
-from dgm_core.figures import sample_panels
-from dgm_core.files import replace_atomically
-from dgm_core.fitting import fit
-from dgm_core.markdown import markdown_table
+from dgm_core.io.files import replace_atomically
+from dgm_core.io.markdown import markdown_table
+from dgm_core.io.plotting import save_figure
 from dgm_core.methods import METHODS, method_named
 from dgm_core.ops import Backend, mmd2
-from dgm_core.plotting import save_figure
 from dgm_core.randomness import seeded
+from dgm_core.suite.figures import sample_panels
+from dgm_core.suite.fitting import fit
 from dgm_core.training import claim_run, position_in
 
 MIN_EXAMPLES, MAX_HELD_OUT_ROWS, MAX_HELD_OUT_IMAGES = 50, 2000, 500

@@ -1,0 +1,1 @@
+"""Reading and writing: text, pictures, plots, tables, model files and progress."""
