@@ -1,4 +1,3 @@
-import os
 from importlib.util import find_spec
 from typing import Annotated
 
@@ -18,13 +17,12 @@ def serve(
 
     Example: attngan serve --port 8000
     """
-    if not find_spec("gradio"):
+    if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise InputError('serve needs an extra: in the checkout, run pip install ".[serve]"')
-    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # Gradio reads it on import
     from attngan.text_to_image import TextToImage
     from attngan.web import server
 
     with server.listen(port) as listener:
-        application = server.build_application(TextToImage.load(model, device, backend))
+        playground = server.build_server(TextToImage.load(model, device, backend))
         print(f"http://{server.LOOPBACK}:{listener.getsockname()[1]}", flush=True)
-        server.serve(application, listener)
+        playground.run([listener])

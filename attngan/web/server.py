@@ -1,50 +1,49 @@
-"""The HTTP application: the API, the page, and the limits on both."""
+"""The HTTP application: the API, the page's files, and the limits on both."""
 
+import asyncio
 import os
 import socket
 from collections.abc import Awaitable, Callable
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-import gradio as gr
 import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
-from fastapi.responses import JSONResponse
-from pydantic import BaseModel, ConfigDict
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
 
 from attngan.text_to_image import TextToImage
-from attngan.web.page import CSS, build_page
-from attngan.web.service import Service
+from attngan.web.service import Order, Service
 from dgm_core.errors import InputError
 
 LOOPBACK = "127.0.0.1"
 MAX_REQUEST_BYTES = 65_536
-PAGE_ROUTES = ("info", "startup-events", "run/", "heartbeat/", "queue/", "app_id")
-"""All that the page needs under /gradio_api/. The routes for files and uploads are shut."""
-POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:"
-"""The browser fetches nothing from another host."""
-
-
-class Order(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
-    caption: str
-    count: int = 1
-    seed: int | None = None
+STATIC = Path(__file__).with_name("static")
+HEADERS = {
+    # The browser fetches nothing from another host, and runs no script but the page's files.
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    "Cache-Control": "no-cache",  # so that an upgrade never mixes old scripts with new
+}
 
 
 def build_application(pipeline: TextToImage) -> FastAPI:
     service, application = Service(pipeline), FastAPI(openapi_url=None)
+    worker = ThreadPoolExecutor(1)  # requests take turns, since each already uses every core
+    application.mount("/static", StaticFiles(directory=STATIC))
+
+    @application.get("/")
+    def page() -> Response:
+        return FileResponse(STATIC / "index.html")
+
+    @application.get("/api/model")
+    def describe() -> Response:
+        return JSONResponse(service.describe())
 
     @application.post("/api/generate")
-    def generate(order: Order) -> dict[str, Any]:
-        result = service.generate(order.caption, order.count, order.seed)
-        return {
-            "seed": result.seed,
-            "words": result.samples[0].caption.words,
-            "notes": result.notes,
-            "images": [service.png(sample.image, sample) for sample in result.samples],
-        }
+    async def generate(order: Order) -> Response:
+        return JSONResponse(await asyncio.wrap_future(worker.submit(service.generate, order)))
 
     @application.exception_handler(InputError)
     def refuse(_: Request, error: InputError) -> Response:
@@ -59,9 +58,6 @@ def build_application(pipeline: TextToImage) -> FastAPI:
     async def guard(
         request: Request, proceed: Callable[[Request], Awaitable[Response]]
     ) -> Response:
-        _, in_gradio, route = request.scope["path"].partition("/gradio_api/")
-        if in_gradio and not route.startswith(PAGE_ROUTES):
-            return _complaint(404, "not found")
         if (
             "transfer-encoding" in request.headers
             or int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES
@@ -70,40 +66,33 @@ def build_application(pipeline: TextToImage) -> FastAPI:
                 413, f"a request needs a Content-Length of up to {MAX_REQUEST_BYTES:,}"
             )
         response = await proceed(request)
-        response.headers["Content-Security-Policy"] = POLICY
+        response.headers.update(HEADERS)
         return response
 
     # Otherwise a web page could point its own name at this address, and read the answers.
     application.add_middleware(TrustedHostMiddleware, allowed_hosts=[LOOPBACK, "localhost"])
-    mounted: FastAPI = gr.mount_gradio_app(
-        application,
-        build_page(service),
-        "/",
-        server_name=LOOPBACK,
-        footer_links=[],
-        show_error=False,
-        ssr_mode=False,
-        mcp_server=False,
-        enable_monitoring=False,
-        theme=gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
-        css=CSS,
-    )
-    return mounted
+    return application
 
 
 def listen(port: int) -> socket.socket:
     """Port 0 takes any free one."""
     try:
-        return socket.create_server((LOOPBACK, port))
+        listener = socket.create_server((LOOPBACK, port))
     except OSError as error:
         raise InputError(
             f"port {port} cannot be used ({os.strerror(error.errno or 0)}): try --port 0"
         ) from None
+    # asyncio sets this only on its own sockets. Without it, an answer's end can wait for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
-def serve(application: FastAPI, listener: socket.socket) -> None:
-    settings = uvicorn.Config(application, log_level="warning", timeout_graceful_shutdown=1)
-    uvicorn.Server(settings).run([listener])
+def build_server(pipeline: TextToImage) -> uvicorn.Server:
+    """Start it with `run([listener])`."""
+    application = build_application(pipeline)
+    return uvicorn.Server(
+        uvicorn.Config(application, log_level="warning", timeout_graceful_shutdown=1)
+    )
 
 
 def _complaint(status: int, message: str) -> Response:
