@@ -45,12 +45,12 @@ def compare_speed(folder: Path, rounds: int) -> None:
     assert np.abs(np.array(plain(2), int) - ours).max() <= 1
     print_row("Batch", "Plain ms", "fp32 ms", "Default ms", "fp32", "Default")
     for count in (1, 16):
-        rivals: dict[str, Callable[[], object]] = {
+        runs: dict[str, Callable[[], object]] = {
             "plain": partial(plain, count),
             "fp32": partial(fp32.generate, CAPTION, count, 0),
             "default": partial(default.generate, CAPTION, count, 0),
         }
-        slow, *fast = (timing.median_ms for timing in time_in_turns(rivals, rounds).values())
+        slow, *fast = (timing.median_ms for timing in time_in_turns(runs, rounds).values())
         print_row(count, slow, *fast, *(f"{slow / time:.1f}×" for time in fast))
 
 

@@ -78,7 +78,8 @@ def plan(device: str, compiled: bool) -> list[list[Stage]]:
     timings = []
     for operator, shapes in (GPU_SHAPES if on_gpu else REHEARSAL_SHAPES).items():
         command = [PYTHON, "-m", "dgm_core", "bench", operator, "--device", device]
-        command += [f"--shape={shape}" for shape in shapes] + ["--no-compiled"] * (not compiled)
+        command += [f"--shape={shape}" for shape in shapes]
+        command.append("--compiled" if compiled else "--no-compiled")
         timings.append(Stage(f"bench-{operator}", command, 120))
     for preset in ("paper", "fast") if on_gpu else ("tiny",):
         command = [PYTHON, "-m", "attngan", "bench", "--preset", preset, "--device", device]

@@ -11,6 +11,7 @@ CPU = torch.device("cpu")
 
 
 def random_seed() -> int:
+    """A fresh seed, short enough to type."""
     return secrets.randbelow(10**9)
 
 
@@ -24,9 +25,10 @@ def reseed(device: torch.device, *key: object) -> None:
 
 @contextmanager
 def seeded(seed: int | None, device: torch.device = CPU, *purpose: str) -> Iterator[None]:
-    """With None, the work simply draws from the caller's random state.
+    """Within this, the CPU and `device` draw from `seed`. Their states are restored after.
 
-    A `purpose` gives it a stream of its own, unrelated to other work under the same seed.
+    With None, the work draws from the caller's random state. A `purpose` gives it a stream of its
+    own, unrelated to other work under the same seed.
     """
     devices = [] if device.type == "cpu" else [device]
     kind = device.type if devices else "cuda"

@@ -29,8 +29,8 @@ DGM_INLINE float dot(const float* a, const float* b, int64_t count) {
   return sum_lanes(sum);
 }
 
-// α, scaled to a peak of one, and zero past the last region.
-void focus(const Problem& p, const float* shares, float* alpha) {
+// α, scaled to a peak of one, and zero past the last region. Returns its sum.
+float focus(const Problem& p, const float* shares, float* alpha) {
   const float regions = p.regions;
   Vec peaks = splat(-INFINITY), column = lane_numbers();
   for (int64_t i = 0; i < p.regions; i += kLanes, column += float(kLanes)) {
@@ -38,9 +38,13 @@ void focus(const Problem& p, const float* shares, float* alpha) {
   }
   const float peak = max_lane(peaks);
   column = lane_numbers();
+  Vec mass{};
   for (int64_t i = 0; i < p.regions; i += kLanes, column += float(kLanes)) {
-    store(alpha + i, column < regions ? exponential(p.gamma1 * load(shares + i) - peak) : Vec{});
+    const Vec weight = column < regions ? exponential(p.gamma1 * load(shares + i) - peak) : Vec{};
+    store(alpha + i, weight);
+    mass += weight;
   }
+  return sum_lanes(mass);
 }
 
 struct Workspace {
@@ -114,7 +118,9 @@ void match_chunk(const Problem& p, const Packed& packed, int64_t image, Range ca
     const int64_t first = packed.starts[m] - base, length = p.lengths[m];
     softmax_down({w.scores[first], stride}, length, round_up(p.regions, kStrip),
                  {w.shares[first], stride});
-    for (int64_t row = first; row < first + length; ++row) focus(p, w.shares[row], w.alpha[row]);
+    for (int64_t row = first; row < first + length; ++row) {
+      w.words[row].mass = focus(p, w.shares[row], w.alpha[row]);
+    }
   }
   for (int64_t i = 0; i < p.regions; i += kStrip) {
     const int64_t end = smaller(i + kStrip, p.regions);
@@ -125,7 +131,8 @@ void match_chunk(const Problem& p, const Packed& packed, int64_t image, Range ca
     const int64_t first = packed.starts[m] - base, length = p.lengths[m];
     for (int64_t row = first; row < first + length; ++row) {
       w.words[row] = {dot(w.alpha[row], w.scores[row], p.regions),
-                      dot(w.alpha[row], w.mixed[row], p.regions), packed.squares[base + row]};
+                      dot(w.alpha[row], w.mixed[row], p.regions), packed.squares[base + row],
+                      w.words[row].mass};
     }
     float& entry = p.scores[image * p.captions + m];
     const float score = score_caption(w.words + first, length, p.gamma2, backward ? entry : 0);

@@ -107,14 +107,15 @@ struct Pair {
     product(tiles, {alpha, R, 1}, regions, length, D, R,
             [&](int64_t l, int64_t k, float value) { contexts[l * D + k] = value; });
     for (int64_t l = threadIdx.x / 32; l < length; l += kWarps) {
-      float dot = 0, context_square = 0, square = 0;
+      float dot = 0, context_square = 0, square = 0, mass = 0;
+      for (int64_t r = lane; r < R; r += 32) mass += alpha[l * R + r];
       for (int64_t k = lane; k < D; k += 32) {
         const float c = contexts[l * D + k], w = codes.data[l * D + k];
         dot += c * w;
         context_square += c * c;
         square += w * w;
       }
-      const Word word{warp_sum(dot), warp_sum(context_square), warp_sum(square)};
+      const Word word{warp_sum(dot), warp_sum(context_square), warp_sum(square), warp_sum(mass)};
       if (lane == 0) words[l] = word;
     }
     __syncthreads();

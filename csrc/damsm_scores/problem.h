@@ -27,6 +27,7 @@ struct Problem {
 // What is known of one word, given one image.
 struct Word {
   float dot, context_square, square;  // c·w, |c|² and |w|²
+  float mass;                         // Σ α, by which c exceeds the normalised context
   float cosine, a, b, e;
 };
 
@@ -36,7 +37,8 @@ C10_HOST_DEVICE inline float score_caption(Word* words, int64_t length, float ga
   constexpr float kTiny = 1e-16f;  // as torch, norms count as at least 1e-8
   float peak = -INFINITY, total = 0;
   for (Word* word = words; word < words + length; ++word) {
-    word->a = 1 / (sqrtf(fmaxf(word->context_square, kTiny)) * sqrtf(fmaxf(word->square, kTiny)));
+    const float context = fmaxf(word->context_square, kTiny * word->mass * word->mass);
+    word->a = 1 / (sqrtf(context) * sqrtf(fmaxf(word->square, kTiny)));
     word->cosine = word->dot * word->a;
     peak = fmaxf(peak, gamma2 * word->cosine);
   }
@@ -46,7 +48,8 @@ C10_HOST_DEVICE inline float score_caption(Word* words, int64_t length, float ga
   for (Word* word = words; word < words + length; ++word) {
     const float of_cosine = gradient * gamma2 * word->e / total;
     word->a *= of_cosine;
-    word->b = word->context_square > kTiny ? -of_cosine * word->cosine / word->context_square : 0;
+    const bool has_context = word->context_square > kTiny * word->mass * word->mass;
+    word->b = has_context ? -of_cosine * word->cosine / word->context_square : 0;
     word->e = word->square > kTiny ? -of_cosine * word->cosine / word->square : 0;
   }
   return peak + logf(total);

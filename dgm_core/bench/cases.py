@@ -1,4 +1,4 @@
-"""For each operator: its inputs, its rivals, and the work that it cannot avoid."""
+"""For each operator: its inputs, its baselines, and the work that it cannot avoid."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,8 +16,10 @@ from dgm_core.ops.gradient_penalty import norm_penalties
 
 @dataclass(frozen=True)
 class Case:
+    """One operator at one shape, with the arithmetic and memory traffic that it needs."""
+
     title: str
-    rivals: dict[str, Callable[[], Tensor]]
+    implementations: dict[str, Callable[[], Tensor]]
     """Forward passes. One is named "fused" and one "eager"."""
     tracked: Sequence[Tensor]
     """What the backward pass differentiates in."""
@@ -26,7 +28,7 @@ class Case:
     tolerance: float = 1e-3
 
 
-def _standard_rivals(
+def _standard_implementations(
     operator: Callable[..., Tensor], *inputs: object
 ) -> dict[str, Callable[[], Tensor]]:
     def eager(*inputs: object) -> Tensor:
@@ -47,6 +49,7 @@ def _caption_lengths(count: int, width: int, full: bool) -> Tensor:
 
 
 def word_attention(shape: Sequence[int], channels_last: bool, full: bool) -> Case:
+    """Against eager, compiled and SDPA."""
     batch, channels, side, width = shape
     layout = torch.channels_last if channels_last else torch.contiguous_format
     features = torch.randn(batch, channels, side, side).contiguous(memory_format=layout)
@@ -63,7 +66,7 @@ def word_attention(shape: Sequence[int], channels_last: bool, full: bool) -> Cas
 
     return Case(
         f"{batch}×{channels}×{side}×{side}, {width} words",
-        _standard_rivals(ops.word_attention, features, words, lengths) | {"sdpa": sdpa},
+        _standard_implementations(ops.word_attention, features, words, lengths) | {"sdpa": sdpa},
         [features, words],
         flops=2 * 6 * int(lengths.sum()) * channels * side**2,
         bytes_moved=5 * features.nbytes,
@@ -71,12 +74,13 @@ def word_attention(shape: Sequence[int], channels_last: bool, full: bool) -> Cas
 
 
 def damsm_scores(shape: Sequence[int], channels_last: bool, full: bool) -> Case:
+    """Every image of a batch against every caption."""
     batch, count, size, width = shape
     regions, words = torch.randn(batch, count, size), torch.randn(batch, width, size) / size**0.5
     lengths = _caption_lengths(batch, width, full)
     return Case(
         f"{batch}×{batch}, {count} regions, D {size}, {width} words",
-        _standard_rivals(ops.damsm_scores, regions, words, lengths),
+        _standard_implementations(ops.damsm_scores, regions, words, lengths),
         [regions, words],
         flops=2 * 3 * batch * int(lengths.sum()) * count * (size + min(size, count / 2)),
         bytes_moved=3 * (regions.nbytes + words.nbytes),
@@ -84,14 +88,15 @@ def damsm_scores(shape: Sequence[int], channels_last: bool, full: bool) -> Case:
 
 
 def mmd2(shape: Sequence[int], channels_last: bool, full: bool) -> Case:
+    """Under five Gaussian bandwidths, against PyKeOps too if it is installed."""
     count, size = shape
     x, y = torch.randn(count, size), torch.randn(count, size) + 0.5
     sigmas = (2 * size) ** 0.5 * torch.tensor([0.25, 0.5, 1, 2, 4])
-    rivals = _standard_rivals(ops.mmd2, x, y, sigmas)
+    implementations = _standard_implementations(ops.mmd2, x, y, sigmas)
     if find_spec("pykeops"):
-        rivals["pykeops"] = partial(_keops_mmd2, x, y, sigmas)
+        implementations["pykeops"] = partial(_keops_mmd2, x, y, sigmas)
     flops = 2 * 3 * size * (2 * count) ** 2 / 2
-    return Case(f"{count} + {count} points, d {size}", rivals, [x, y], flops, 4 * x.nbytes)
+    return Case(f"{count} + {count} points, d {size}", implementations, [x, y], flops, 4 * x.nbytes)
 
 
 def _keops_mmd2(x: Tensor, y: Tensor, sigmas: Tensor) -> Tensor:
@@ -102,9 +107,8 @@ def _keops_mmd2(x: Tensor, y: Tensor, sigmas: Tensor) -> Tensor:
         return (squares * LazyTensor(-0.5 / sigmas**2)).exp().sum(-1).sum(1).sum()
 
     n = len(x)
-    value: Tensor = (total(x, x) + total(y, y) - 2 * n * len(sigmas)) / (n * (n - 1)) - 2 * total(
-        x, y
-    ) / n**2
+    within = total(x, x) + total(y, y) - 2 * n * len(sigmas)
+    value: Tensor = within / (n * (n - 1)) - 2 * total(x, y) / n**2
     return value
 
 
@@ -158,10 +162,14 @@ def penalty_kernel(shape: Sequence[int], channels_last: bool, full: bool) -> Cas
         return torch.lerp(fake, real, mix[:, None]), norm_penalties(gradient, 1.0, False).mean()
 
     compiled = torch.compile(eager, fullgraph=True, dynamic=False)
-    rivals = {"fused": fused, "eager": lambda: eager()[1], "compiled": lambda: compiled()[1]}
+    implementations = {
+        "fused": fused,
+        "eager": lambda: eager()[1],
+        "compiled": lambda: compiled()[1],
+    }
     return Case(
         f"kernel alone, {shape[0]}×{shape[1]}",
-        rivals,
+        implementations,
         [gradient],
         7 * real.numel(),
         6 * real.nbytes,
@@ -170,6 +178,8 @@ def penalty_kernel(shape: Sequence[int], channels_last: bool, full: bool) -> Cas
 
 @dataclass(frozen=True)
 class Operator:
+    """`build` makes a case from the sizes, `channels_last` and `full` (no padded captions)."""
+
     build: Callable[[Sequence[int], bool, bool], Case]
     shape_meaning: str
     presets: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""Running one case: check that the rivals agree, then measure them."""
+"""Running one case: check that the implementations agree, then measure them."""
 
 import sys
 from collections.abc import Callable
@@ -18,6 +18,8 @@ MAX_SIZE = 10**7
 
 @dataclass(frozen=True)
 class Entry:
+    """One implementation's time and memory."""
+
     median_ms: float
     spread_ms: float
     peak_mb: float
@@ -25,18 +27,21 @@ class Entry:
 
 @dataclass(frozen=True)
 class Comparison:
+    """The results of one case. `speedup` is of the fused kernel over the best baseline."""
+
     operator: str
     case: str
-    rivals: dict[str, Entry]
+    implementations: dict[str, Entry]
     left_out: dict[str, str]
-    """Rivals that could not run here, and why."""
-    best_rival: str
+    """Baselines that could not run here, and why."""
+    best_baseline: str
     speedup: float
     floor_ms: float
     """The unavoidable arithmetic or memory traffic, at the machine's measured limit."""
 
 
 def parse_shape(operator: str, text: str) -> list[int]:
+    """The sizes in `text`, such as "2000,16", checked against what `operator` takes."""
     meaning = OPERATORS[operator].shape_meaning
     sizes = [int(part) if part.strip().isdecimal() else 0 for part in text.split(",")]
     if len(sizes) != len(meaning.split(",")) or not all(0 < size <= MAX_SIZE for size in sizes):
@@ -56,6 +61,7 @@ def compare(
     full: bool = False,
     compiled: bool = True,
 ) -> Comparison:
+    """Time `operator` at `shape`, forward + backward, for at least `rounds` rounds."""
     torch.manual_seed(0)
     torch.compiler.reset()
     placed = nullcontext() if device.type == "cpu" else device
@@ -64,13 +70,13 @@ def compare(
             case = OPERATORS[operator].build(shape, channels_last, full)
             for tensor in case.tracked:
                 tensor.requires_grad_()
-            upstream = torch.randn_like(case.rivals["fused"]())
+            upstream = torch.randn_like(case.implementations["fused"]())
         except (RuntimeError, ValueError) as error:
             raise InputError(f"{operator} cannot run at {shape}: {_first_line(error)}") from error
     with redirect_stdout(sys.stderr):
         runs = {
             name: partial(_both_ways, case, forward, upstream)
-            for name, forward in case.rivals.items()
+            for name, forward in case.implementations.items()
             if compiled or name != "compiled"
         }
         left_out = _check_agreement(runs, case)
@@ -89,7 +95,7 @@ def _both_ways(case: Case, forward: Callable[[], Tensor], upstream: Tensor) -> l
 
 
 def _check_agreement(runs: "dict[str, partial[list[Tensor]]]", case: Case) -> dict[str, str]:
-    """Raises unless every rival that runs agrees with the fused kernel. Returns the others."""
+    """Raises unless every baseline that runs agrees with the fused kernel. Returns the others."""
     ours, left_out = runs["fused"](), {}
     for name in runs.keys() - {"fused"}:
         try:
@@ -101,7 +107,7 @@ def _check_agreement(runs: "dict[str, partial[list[Tensor]]]", case: Case) -> di
             if not (found - wanted).abs().max() <= case.tolerance * wanted.abs().max() + 1e-6:
                 raise InputError(f"the fused kernel and {name} disagree on {case.title}")
     if len(left_out) == len(runs) - 1:
-        raise InputError(f"no rival can run {case.title}: {left_out['eager']}")
+        raise InputError(f"no baseline can run {case.title}: {left_out['eager']}")
     return left_out
 
 

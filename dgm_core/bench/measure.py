@@ -15,6 +15,8 @@ MIN_SECONDS, MAX_ROUNDS = 1.0, 300
 
 
 class Timing(NamedTuple):
+    """Of repeated runs."""
+
     median_ms: float
     spread_ms: float
     """Between the quartiles."""
@@ -28,7 +30,10 @@ class Limits(NamedTuple):
 
 
 def time_in_turns(rivals: Mapping[str, Run], rounds: int, warm_up: int = 2) -> dict[str, Timing]:
-    """Rivals take turns after warm-up, so that a drifting machine hits all alike."""
+    """Each function's timing, by name, over at least `rounds` rounds after `warm_up` more.
+
+    They take turns, so that a drifting machine affects all alike.
+    """
     times: dict[str, list[float]] = {name: [] for name in rivals}
     for round_ in range(-warm_up, max(rounds, MAX_ROUNDS)):
         if round_ >= max(rounds, 2) and sum(map(sum, times.values())) > 1000 * MIN_SECONDS:
@@ -59,14 +64,15 @@ def peak_megabytes(run: Run, device: torch.device) -> float:
 
 
 def machine_limits(device: torch.device) -> Limits:
+    """Measure the rates of arithmetic and of memory traffic on `device`."""
     side = 1536 if device.type == "cpu" else 8192
     matrix, source = torch.randn(side, side, device=device), torch.ones(2**25, device=device)
     product, target = torch.empty_like(matrix), torch.empty_like(source)
-    rivals = {
+    runs = {
         "product": lambda: torch.mm(matrix, matrix, out=product),
         "copy": lambda: target.copy_(source),
     }
-    times = time_in_turns(rivals, 5)
+    times = time_in_turns(runs, 5)
     return Limits(
         2 * side**3 / times["product"].median_ms / 1e6,
         2 * source.nbytes / times["copy"].median_ms / 1e6,

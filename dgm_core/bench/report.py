@@ -11,9 +11,10 @@ from dgm_core.io.plotting import panels, save_figure
 
 
 def table(comparison: Comparison) -> Table:
-    fused = comparison.rivals["fused"].median_ms
+    """One comparison, for the terminal."""
+    fused = comparison.implementations["fused"].median_ms
     notes = [
-        f"{comparison.speedup:.2f}× {comparison.best_rival}; the machine's limit is "
+        f"{comparison.speedup:.2f}× {comparison.best_baseline}; the machine's limit is "
         f"{comparison.floor_ms:.3g} ms, {comparison.floor_ms / fused:.0%} of fused",
         *(f"{name} left out: {reason}" for name, reason in comparison.left_out.items()),
     ]
@@ -28,7 +29,7 @@ def table(comparison: Comparison) -> Table:
     result.add_column("")
     for header in ("Median ms", "Spread ms", "Peak MB"):
         result.add_column(header, justify="right")
-    for name, entry in comparison.rivals.items():
+    for name, entry in comparison.implementations.items():
         result.add_row(
             name, f"{entry.median_ms:.2f}", f"{entry.spread_ms:.2f}", f"{entry.peak_mb:.1f}"
         )
@@ -36,9 +37,10 @@ def table(comparison: Comparison) -> Table:
 
 
 def plot(comparisons: Sequence[Comparison], path: Path) -> None:
+    """Write a bar chart for each comparison into one figure at `path`."""
     figure, grid = panels(len(comparisons), 1, 7, 1.6)
     for axes, comparison in zip(grid[:, 0], comparisons, strict=True):
-        names, entries = list(comparison.rivals), comparison.rivals.values()
+        names, entries = list(comparison.implementations), comparison.implementations.values()
         colours = ["tab:orange" if name == "fused" else "tab:gray" for name in names]
         spreads = [entry.spread_ms / 2 for entry in entries]
         axes.barh(names, [entry.median_ms for entry in entries], xerr=spreads, color=colours)

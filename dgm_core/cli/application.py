@@ -9,6 +9,7 @@ from dgm_core.errors import InputError, TrainingInterrupted
 
 
 def new_application(summary: str) -> typer.Typer:
+    """A command with subcommands and plain help, which opens with `summary`."""
     app = typer.Typer(
         help=summary,
         no_args_is_help=True,

@@ -24,7 +24,7 @@ def bench(
     rounds: Annotated[int, typer.Option(min=2, max=1000, help="Quick cases get more.")] = 7,
     channels_last: Annotated[bool, typer.Option("--channels-last", help="For images.")] = False,
     full: Annotated[bool, typer.Option("--full", help="No caption has padding to skip.")] = False,
-    compiled: Annotated[bool, typer.Option(help="Include torch.compile as a rival.")] = True,
+    compiled: Annotated[bool, typer.Option(help="Include torch.compile as a baseline.")] = True,
     keep_memory: Annotated[
         bool, typer.Option("--keep-memory", help="Have glibc reuse large blocks, as attngan does.")
     ] = False,

@@ -23,6 +23,8 @@ def compare(
         typer.Option(min=1, max=1000, help="Clusters to count. Default: 10, if unknown."),
     ] = None,
     size: options.ImageSize = 32,
+    header: options.Header = None,
+    decimal: options.Decimal = None,
     seed: options.Seed = None,
     plugin: Plugins = None,
     as_json: options.AsJson = False,
@@ -41,9 +43,7 @@ def compare(
 
     keep_freed_memory()
     import_plugins(plugin)
-    loaded = load_data(data, size)
-    if minutes is None and steps is None:
-        minutes = 3 if loaded.values.dim() > 2 else 0.5
+    loaded = load_data(data, size, header, decimal)
     known = len(MIXTURES[data].centres) if data in MIXTURES else comparison.CLUSTERS
     rows = comparison.compare(
         methods or [],

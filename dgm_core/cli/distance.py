@@ -25,6 +25,8 @@ def distance(
         int | None, typer.Option(min=2, help="Use this many of each, at random.")
     ] = None,
     size: options.ImageSize = 32,
+    header: options.Header = None,
+    decimal: options.Decimal = None,
     seed: Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N")] = 0,
     as_json: options.AsJson = False,
     device: options.Device = "auto",
@@ -42,8 +44,9 @@ def distance(
     from dgm_core.io.markdown import markdown_table
     from dgm_core.randomness import seeded
 
-    target, first = resolve_device(device), load_data(a, size)
-    x, y = first.values, load_data(b, size).in_order_of(first.columns).values
+    target = resolve_device(device)
+    first, second = (load_data(source, size, header, decimal) for source in (a, b))
+    x, y = first.values, second.in_order_of(first.columns).values
     if rows:
         with seeded(seed):
             x, y = (values[torch.randperm(len(values))[:rows]] for values in (x, y))

@@ -33,6 +33,18 @@ Data = Annotated[
         "25-gaussians, unequal-gaussians, moons, circles or swiss-roll.",
     ),
 ]
+Header = Annotated[
+    bool | None,
+    typer.Option(
+        "--header/--no-header",
+        help="Whether a table's first row names the columns, if it holds numbers.",
+        show_default=False,
+    ),
+]
+Decimal = Annotated[
+    Literal["point", "comma"] | None,
+    typer.Option(help="A table's decimal mark, if its numbers fit both, as 1.234 does."),
+]
 ImageSize = Annotated[int, typer.Option(min=4, max=256, help="Of a folder's images, in pixels.")]
 Minutes = Annotated[float | None, typer.Option(help="Train for this long.")]
 Steps = Annotated[int | None, typer.Option(min=1, help="Train for this many steps.")]

@@ -25,6 +25,8 @@ def posterior(
         Path | None,
         typer.Option(metavar="CSV", help="elliptic: columns x, y and, if measured, pressure."),
     ] = None,
+    header: options.Header = None,
+    decimal: options.Decimal = None,
     noise: Annotated[
         float | None, typer.Option(help="elliptic: default a tenth of the largest pressure.")
     ] = None,
@@ -41,7 +43,9 @@ def posterior(
 
     Example: dgm posterior elliptic --sensors wells.csv --out runs/wells
     """
+    from dgm_core.data.tables import TableHints
     from dgm_core.io.markdown import markdown_table
+    from dgm_core.ops import using_backend
     from dgm_core.transport.problems import solving
     from dgm_core.transport.problems.elliptic import elliptic
 
@@ -49,11 +53,12 @@ def posterior(
         raise InputError("--sensors and --noise belong to the elliptic problem")
     keep_freed_memory()
     out = out or Path(f"posterior-{problem}-{seed}")
-    chosen = solving.Options(out, seed, method, steps, minutes, device, backend)
-    if problem == "elliptic":
-        size = reference_size if reference else None
-        report = solving.solve_elliptic(elliptic(sensors, noise), chosen, size)
-    else:
-        report = solving.solve_known(problem, dim, chosen)
+    chosen = solving.Options(out, seed, method, steps, minutes, device)
+    with using_backend(backend):
+        if problem == "elliptic":
+            posed = elliptic(sensors, noise, hints=TableHints(header, decimal))
+            report = solving.solve_elliptic(posed, chosen, reference_size if reference else None)
+        else:
+            report = solving.solve_known(problem, dim, chosen)
     print(json.dumps(report) if as_json else markdown_table(["criterion", "value"], report.items()))
     print(f"The map, this report and posterior.png are in {out}", file=sys.stderr)

@@ -44,6 +44,8 @@ def encode(
     reconstruct: Annotated[
         bool, typer.Option("--reconstruct", help="Decode the codes again.")
     ] = False,
+    header: options.Header = None,
+    decimal: options.Decimal = None,
     plugin: Plugins = None,
     device: options.Device = "auto",
     backend: options.Backend = "auto",
@@ -56,7 +58,7 @@ def encode(
     from dgm_core.suite.sample_files import check_new_samples, save_samples, save_values
 
     model = _load(run, plugin, device, backend)
-    values = load_data(data, model.shape[-1]).in_order_of(model.columns).values
+    values = load_data(data, model.shape[-1], header, decimal).in_order_of(model.columns).values
     check_new_samples(out, tuple(values.shape) if reconstruct else (len(values), 1))
     if reconstruct:
         save_samples(model, model.reconstruct(values), out)

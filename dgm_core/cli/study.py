@@ -29,12 +29,14 @@ def study(
     from dgm_core.devices import resolve_device
     from dgm_core.io.markdown import markdown_table
     from dgm_core.io.plotting import check_new_figure, save_figure
-    from dgm_core.studies import STUDIES, Lab
+    from dgm_core.ops import using_backend
+    from dgm_core.studies import STUDIES, StudyOptions
 
     out = out or Path(f"{name}.png")
-    lab = Lab(seed, resolve_device(device), backend)
+    chosen = StudyOptions(seed, resolve_device(device))
     check_new_figure(out)
-    findings, figure = STUDIES[name](lab)
+    with using_backend(backend):
+        findings, figure = STUDIES[name](chosen)
     save_figure(figure, out)
     finite = {key: "inf" if math.isinf(value) else value for key, value in findings.items()}
     print(json.dumps(finite) if as_json else markdown_table(["finding", "value"], findings.items()))

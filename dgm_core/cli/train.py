@@ -17,6 +17,8 @@ def train(
     changes: options.Changes = None,
     config: options.Config = None,
     size: options.ImageSize = 32,
+    header: options.Header = None,
+    decimal: options.Decimal = None,
     seed: options.Seed = None,
     checkpoint_every: options.CheckpointEvery = None,
     plugin: Plugins = None,
@@ -41,7 +43,7 @@ def train(
         raise InputError("give one budget: the setting steps, --steps or --minutes")
     fit(
         method,
-        load_data(data, size),
+        load_data(data, size, header, decimal),
         seed,
         minutes=minutes,
         steps=settings.pop("steps", steps),
@@ -66,7 +68,10 @@ def methods(plugin: Plugins = None) -> None:
     import_plugins(plugin)
     for name, method in METHODS.items():
         print(name)
-        kinds = {"tables": method.for_tables, "images": method.suits_images and method.for_images}
+        kinds = {"tables": method.for_tables}
+        if method.suits_images:
+            kinds["images"] = method.for_images
         for kind, settings in kinds.items():
-            if settings:
-                print(f"  {kind}:", *(f"{key}={value}" for key, value in asdict(settings).items()))
+            ignored = method.ignored_settings(on_images=kind == "images")
+            shown = (f"{k}={value}" for k, value in asdict(settings).items() if k not in ignored)
+            print(f"  {kind}:", *shown)

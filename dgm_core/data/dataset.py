@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from dgm_core.data import images, tables
+from dgm_core.data.numerals import DecimalMark
 from dgm_core.data.toy import TOY_SETS, toy_set
 from dgm_core.errors import InputError
 
@@ -20,29 +21,51 @@ MAX_COLUMNS, MAX_SIDE = 20_000, 256
 
 @dataclass(frozen=True)
 class Data:
+    """A table [n, d] or images [n, c, h, w] on the CPU, in the user's own units."""
+
     values: Tensor
     columns: tuple[str, ...] | None = None
     """A table's column names, if it has them."""
 
     def in_order_of(self, columns: tuple[str, ...] | None) -> "Data":
-        """Where both have names, they must be the same ones, and decide the order."""
-        if not columns or not self.columns or self.columns == columns:
+        """The table with its columns in the order of `columns`, if both have names.
+
+        They must be the same names. The apostrophe that `write_csv` may put before one does not
+        count.
+        """
+        if not columns or not self.columns:
             return self
-        if sorted(self.columns) != sorted(columns) or len(set(columns)) < len(columns):
+        own, wanted = (
+            [tables.written_name(name).strip() for name in names]
+            for names in (self.columns, columns)
+        )
+        if own == wanted:
+            return self
+        if sorted(own) != sorted(wanted) or len(set(wanted)) < len(wanted):
             raise InputError(f"the columns {list(self.columns)} are not {list(columns)}")
-        return Data(self.values[:, [self.columns.index(name) for name in columns]], columns)
+        return Data(self.values[:, [own.index(name) for name in wanted]], columns)
 
     def digest(self) -> str:
+        """A hash of the values and names, by which a run knows its data again."""
         digest = hashlib.sha256(repr((tuple(self.values.shape), self.columns)).encode())
         digest.update(self.values.contiguous().numpy().data)
         return digest.hexdigest()
 
 
-def load_data(source: Any, image_size: int = 32) -> Data:
-    """From an array, a data frame, a built-in set's name, a table file, or a folder.
+def load_data(
+    source: Any,
+    image_size: int = 32,
+    header: bool | None = None,
+    decimal: DecimalMark | None = None,
+) -> Data:
+    """Read and check `source`: an array, a data frame, a built-in set's name, a file or a folder.
 
-    A folder holds MNIST's files, or images, which are cropped and scaled to `image_size`.
+    A folder holds MNIST's files, or images, which are cropped and scaled to `image_size` px.
+    `header` and `decimal` settle what a CSV file leaves open: whether a first row of numbers names
+    the columns, and whether the mark in 1.234 or 1,234 is the decimal one.
     """
+    if decimal not in (None, "point", "comma"):
+        raise InputError(f"decimal must be point or comma, not {decimal!r}")
     if isinstance(source, Data):
         return source
     if isinstance(source, str) and source in TOY_SETS:
@@ -50,19 +73,19 @@ def load_data(source: Any, image_size: int = 32) -> Data:
     if isinstance(source, str) and source == "mnist":
         return Data(images.mnist())
     if isinstance(source, str | PathLike):
-        return _read(Path(source), image_size)
+        return _read(Path(source), image_size, tables.TableHints(header, decimal))
     names = getattr(source, "columns", None)
     return _checked(source, None if names is None else tuple(map(str, names)), "the data")
 
 
-def _read(path: Path, image_size: int) -> Data:
+def _read(path: Path, image_size: int, hints: tables.TableHints) -> Data:
     if path.is_dir():
         return _checked(images.read_folder(path, image_size, MAX_VALUES), None, str(path))
     if not path.exists():
         names = ", ".join([*TOY_SETS, "mnist"])
         raise InputError(f"{path} is not a file, a folder or a built-in set ({names})")
     if path.suffix.lower() != ".npy":
-        return _checked(*tables.read_csv(path), str(path))
+        return _checked(*tables.read_csv(path, hints), str(path))
     try:
         array = np.load(path, mmap_mode="r", allow_pickle=False)
     except (ValueError, EOFError):

@@ -17,7 +17,7 @@ IDX_HEADER_BYTES, IDX_IMAGES = 16, 0x803
 
 
 def mnist() -> Tensor:
-    """The 60,000 training digits, which torchvision downloads once into the user's cache."""
+    """The 60,000 training digits [n, 1, 28, 28], which torchvision downloads once."""
     from torchvision.datasets import MNIST
 
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dgm"
@@ -31,7 +31,11 @@ def mnist() -> Tensor:
 
 
 def read_folder(folder: Path, size: int, max_values: int) -> Tensor:
-    """MNIST's training file, else its test file, else every image: grey, if all of them are."""
+    """Images [n, c, h, w]: MNIST's training file, else its test file, else every photo.
+
+    Photos are cropped and scaled to `size` px, and have one channel if all are grey. More than
+    `max_values` values are refused.
+    """
     for pattern in ("train-images?idx3-ubyte*", "t10k-images?idx3-ubyte*"):
         if files := sorted(file for file in folder.rglob(pattern) if file.is_file()):
             return _read_idx(files[0])

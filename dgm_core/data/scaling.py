@@ -22,6 +22,7 @@ class Scaling:
 
     @classmethod
     def of(cls, data: Tensor) -> "Scaling":
+        """The scaling of a table [n, d] or of images [n, c, h, w]."""
         if data.dim() == 2:
             values = data.double()
             varies = (values != values[0]).any(0)
@@ -39,11 +40,13 @@ class Scaling:
         return float(self.offset - self.scale), float(self.offset + self.scale)
 
     def standardise(self, data: Tensor) -> Tensor:
+        """`data` in standard units and float32. A table loses its constant columns."""
         if self.scale.dim():
             return ((data - self.offset) / self.scale)[:, self.scale > 0].float()
         return (data.float() - float(self.offset)) / float(self.scale)
 
     def restore(self, standard: Tensor) -> Tensor:
+        """The inverse of `standardise`. Images are clipped to the data's range."""
         if not self.scale.dim():
             return standard.clamp(-1, 1) * float(self.scale) + float(self.offset)
         full = self.offset.new_zeros(len(standard), len(self.scale))

@@ -1,5 +1,6 @@
 """Every distance by name, between two samples."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -18,7 +19,7 @@ from dgm_core.distances.samples import as_rows
 from dgm_core.errors import InputError
 from dgm_core.io.progress import track
 from dgm_core.networks.mixture import GaussianMixture
-from dgm_core.ops import Backend
+from dgm_core.ops import Backend, using_backend
 from dgm_core.randomness import seeded
 
 MAX_TEST_POINTS = 50_000
@@ -34,10 +35,12 @@ class _Pair:
     y: Tensor
     p: float
     seed: int
-    backend: Backend
+    shape: tuple[int, ...]
+    """Of one example, before it was flattened."""
 
     def mmd(self) -> dict[str, float]:
-        test = mmd_test(*self.limited("mmd"), seed=self.seed, backend=self.backend)
+        x, y = (rows.reshape(-1, *self.shape) for rows in self.limited("mmd"))
+        test = mmd_test(x, y, seed=self.seed)
         return {"mmd2": test.mmd2, "mmd-p-value": test.p_value}
 
     def frechet(self) -> float:
@@ -47,7 +50,7 @@ class _Pair:
 
     def stein(self) -> float:
         x, _ = self.limited("stein")
-        return scores.kernel_stein_discrepancy(x, self.fitted_scores[1], backend=self.backend)
+        return scores.kernel_stein_discrepancy(x, self.fitted_scores[1])
 
     def limited(self, name: str) -> tuple[Tensor, Tensor]:
         if max(len(self.x), len(self.y)) > MAX_TEST_POINTS:
@@ -63,16 +66,17 @@ class _Pair:
         """Samples have no scores, so these are of Gaussian mixtures fitted to them."""
         if self.x.shape[1] > MAX_SCORE_DIMENSIONS:
             raise InputError(f"scores are fitted in up to {MAX_SCORE_DIMENSIONS} dimensions")
-        with seeded(self.seed):
-            return _fitted_score(self.x), _fitted_score(self.y)
+        return _fitted_score(self.x, self.seed), _fitted_score(self.y, self.seed)
 
 
-def _fitted_score(points: Tensor) -> scores.Score:
+def _fitted_score(points: Tensor, seed: int) -> scores.Score:
+    points = points.double()
     centre, scale = points.mean(0), points.std(0)
     if not scale.all():
         raise InputError("a sample with a constant column has no density, and so no score")
     mixture = GaussianMixture(points.shape[1]).double().to(points.device)
-    mixture.fit((points - centre) / scale, choose_count=True)
+    with seeded(seed):  # so that equal samples get equal fits
+        mixture.fit((points - centre) / scale, choose_count=True)
     return scores.score_of(lambda at: mixture.log_density(((at - centre) / scale).double()))
 
 
@@ -101,18 +105,26 @@ def distances_between(
     seed: int = 0,
     backend: Backend = "auto",
 ) -> dict[str, float]:
-    """By default, the quick ones that need no critic. The name "all" gives every one."""
+    """The distances `names` between samples `x` [n, ...] and `y` [m, ...], by name.
+
+    The default is the quick ones that need no critic, and "all" gives every one. "mmd" gives the
+    two entries "mmd2" and "mmd-p-value". `p` is the order of the Wasserstein distances.
+    """
+    shape = tuple(torch.as_tensor(x).shape[1:])
     x, y = as_rows(x, y)
     if not names:
         exact = len(x) * len(y) <= QUICK_PAIRS or x.shape[1] == 1
-        names = ["mmd", *["wasserstein"] * exact, "sliced-wasserstein"]
+        names = ["mmd", "wasserstein"] if exact else ["mmd"]
+        names.append("sliced-wasserstein")
     names = list(DISTANCES) if "all" in names else names
     if unknown := [name for name in names if name not in DISTANCES]:
         raise InputError(f"there is no distance {unknown[0]!r}: choose from {', '.join(DISTANCES)}")
-    pair = _Pair(x, y, p, seed, backend)
+    pair = _Pair(x, y, p, seed, shape)
     found: dict[str, float] = {}
-    with torch.no_grad():
+    with torch.no_grad(), using_backend(backend):
         for name in track(names, "distances", len(names)):
             value = DISTANCES[name](pair)
             found |= value if isinstance(value, dict) else {name: value}
+    if overflowed := [name for name, value in found.items() if not math.isfinite(value)]:
+        raise InputError(f"{overflowed[0]} overflows on these values: look for fill values")
     return found

@@ -5,8 +5,7 @@ import copy
 import torch
 from torch import Tensor, nn
 
-from dgm_core.data.scaling import Scaling
-from dgm_core.distances.samples import as_rows
+from dgm_core.distances.samples import as_rows, standardised
 from dgm_core.networks.tables import mlp
 from dgm_core.randomness import seeded
 from dgm_core.training import Budget, Learner, Position, Run, train
@@ -18,11 +17,15 @@ MIN_POINTS = 10
 
 
 def held_out_log_ratios(x: Tensor, y: Tensor, seed: int) -> list[Tensor]:
-    """At unseen points of each sample. Half of the points train, and a tenth say when to stop."""
+    """Estimates of log(p/q) at unseen rows of `x` [n, d] ~ p, and of `y` [m, d] ~ q.
+
+    Half of the rows train a logistic classifier, a tenth choose when to stop, and the rest are
+    scored.
+    """
     x, y = as_rows(x, y, MIN_POINTS)
-    scaling = Scaling.of(torch.cat([x, y]).cpu())
+    samples = standardised(torch.cat([x, y])).tensor_split([len(x)])
     with seeded(seed, x.device):
-        parts = [_split(scaling.standardise(rows.cpu()).to(x.device)) for rows in (x, y)]
+        parts = [_split(rows) for rows in samples]
         training, stopping, scoring = zip(*parts, strict=True)
         critic = mlp(training[0].shape[1], 1, WIDTH, depth=2).to(x.device)
     learner = Learner(critic.parameters(), 5e-3, max_gradient_norm=1.0)

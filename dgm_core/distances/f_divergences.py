@@ -1,4 +1,4 @@
-"""f-divergences D_f(p ‖ q) = E_q f(p/q), and their variational estimates."""
+"""f-divergences D_f(p ‖ q) = E_q f(p/q), and their variational bounds (Nguyen et al., 2010)."""
 
 import math
 from collections.abc import Callable
@@ -24,6 +24,8 @@ MAX_LOG_RATIO = 12.0
 
 @dataclass(frozen=True)
 class Divergence:
+    """A convex f with f(1) = 0, and what its variational bound needs. All act elementwise."""
+
     f: Function
     conjugate: Function
     """f*(t) = sup over u of ut − f(u)."""
@@ -75,28 +77,34 @@ DIVERGENCES: dict[str, Divergence] = {
 
 
 def empirical_f_divergence(x: Tensor, y: Tensor, name: str) -> float:
-    """Exactly, between the laws that put equal mass on each row. Only equal rows overlap."""
+    """The exact divergence between the empirical laws of `x` [n, d] and `y` [m, d].
+
+    Each puts equal mass on its rows, so only equal rows overlap.
+    """
     atoms, places = torch.cat([x, y]).unique(dim=0, return_inverse=True)
     p, q = (
         part.bincount(minlength=len(atoms)).double() / len(part)
         for part in places.tensor_split([len(x)])
     )
-    divergence, stray = DIVERGENCES[name], float(p[q == 0].sum())
+    divergence, only_in_p = DIVERGENCES[name], float(p[q == 0].sum())
     shared = (q * divergence.f(p / q))[q > 0].sum()
-    return float(shared) + (stray * divergence.slope_at_infinity if stray else 0.0)
+    return float(shared) + (only_in_p * divergence.slope_at_infinity if only_in_p else 0.0)
 
 
 def f_divergence(x: Tensor, y: Tensor, name: DivergenceName = "kl", seed: int = 0) -> float:
-    """An estimate of D_f(law of x ‖ law of y), from below: a critic's bound on unseen points."""
+    """D_f(law of `x` [n, d] ‖ law of `y` [m, d]), estimated from below.
+
+    It is a critic's variational bound, on points that the critic has not seen.
+    """
     if name not in DIVERGENCES:
         raise InputError(f"there is no divergence {name!r}: choose from {', '.join(DIVERGENCES)}")
     return best_bound(DIVERGENCES[name], held_out_log_ratios(x, y, seed))
 
 
 def best_bound(divergence: Divergence, log_ratios: list[Tensor]) -> float:
-    """From estimates of log(p/q) at points of p and of q. They serve every divergence."""
+    """The largest lower bound on `divergence` from the result of `held_out_log_ratios`."""
     bounds = [0.0]  # a constant critic's
-    # One misjudged point can outweigh all the others, so the ratio is capped, in a few ways.
+    # One wrong estimate can outweigh all the others, so the ratio is capped, at several levels.
     for share in (0.25, 0.5, 0.75, 1.0):
         cap = share * math.log(min(map(len, log_ratios)))
         on_p, on_q = (divergence.slope(values.clamp(-cap, cap).exp()) for values in log_ratios)

@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 def frechet_distance(first: Tensor, second: Tensor) -> float:
-    """W₂² = |μ1 − μ2|² + tr(Σ1 + Σ2 − 2(Σ1 Σ2)^½), for the rows of each."""
+    """W₂² = |μ1 − μ2|² + tr(Σ1 + Σ2 − 2(Σ1 Σ2)^½), for samples [n, d] and [m, d]."""
     first, second = first.double(), second.double()
     covariance, other = torch.atleast_2d(first.T.cov(), second.T.cov())
     values, vectors = torch.linalg.eigh(covariance)

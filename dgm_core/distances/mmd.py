@@ -5,13 +5,18 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from dgm_core.distances.samples import as_rows, centred
-from dgm_core.ops import Backend, kernel_sums, mmd2
+from dgm_core.distances.samples import as_rows, centred, standardised
+from dgm_core.ops import Backend, kernel_sums, mmd2, using_backend
 from dgm_core.ops.kernel_sums import Bandwidths, resolve_bandwidths
 from dgm_core.randomness import seeded
 
+MAX_BANDWIDTHS_AWAY = 1e15
+"""Points are clipped to this many bandwidths from the centre, so that squares fit in float32."""
+
 
 class MmdTest(NamedTuple):
+    """The unbiased squared MMD, and its p-value."""
+
     mmd2: float
     p_value: float
     """The chance of so large a value, were both samples from one law."""
@@ -25,22 +30,33 @@ def mmd_test(
     seed: int = 0,
     backend: Backend = "auto",
 ) -> MmdTest:
-    """The unbiased squared MMD under Gaussian kernels, against random relabellings of the points.
+    """A permutation test of whether `x` [n, ...] and `y` [m, ...] come from one law.
 
-    All relabellings share one pass over the pairs, and no n × n matrix is stored.
+    The kernel is a sum of Gaussians. By default each column of a table is standardised over both
+    samples, so that its unit does not matter, and the bandwidths follow the median distance. Given
+    `bandwidths` are in the data's own units.
+
+    All `permutations` share one pass over the pairs, and no n × n matrix is stored.
     """
-    x, y = centred(*as_rows(x, y))
+    is_table = torch.as_tensor(x).dim() <= 2
+    x, y = as_rows(x, y)
     points, n, m = torch.cat([x, y]), len(x), len(y)
     with seeded(seed):
-        # Bandwidths from the shuffled pool do not depend on the labels, so the test stays exact.
-        pool = points[torch.randperm(n + m)]
-        sigmas = resolve_bandwidths(bandwidths, pool[:n], pool[n:], "gaussian")
+        # Scales and bandwidths come from the pool, without its labels, so the test stays exact.
+        shuffled = torch.randperm(n + m)
         orders = [torch.arange(n + m), *(torch.randperm(n + m) for _ in range(permutations))]
+    if bandwidths is None:
+        points = standardised(points, by_column=is_table)
+        sigmas = resolve_bandwidths(None, points[shuffled[:n]], points[shuffled[n:]], "gaussian")
+    else:
+        sigmas = resolve_bandwidths(bandwidths, x, y, "gaussian")
+        points = (centred(points) / sigmas.max()).clamp(-MAX_BANDWIDTHS_AWAY, MAX_BANDWIDTHS_AWAY)
+        points, sigmas = points.float(), (sigmas / sigmas.max()).float()
     in_x = torch.stack([order < n for order in orders], 1).to(points)
     values = torch.cat([in_x - n / (n + m), torch.ones_like(in_x[:, :1])], 1)  # centred, for digits
-    sums = kernel_sums(
-        points, points, values, sigmas, leave_out_self=True, backend=backend
-    ).double()
+    with using_backend(backend):
+        sums = kernel_sums(points, points, values, sigmas, leave_out_self=True).double()
+        statistic = float(mmd2(points[:n], points[n:], sigmas))
     to_all = sums[:, -1:]
     to_x = sums[:, :-1] + n / (n + m) * to_all
     within_x, x_to_all = (in_x * to_x).sum(0), (in_x * to_all).sum(0)
@@ -49,4 +65,4 @@ def mmd_test(
     found = within_x / (n * (n - 1)) + within_y / (m * (m - 1)) - 2 * across / (n * m)
     ties = 1e-6 * found.std()
     p_value = float((found >= found[0] - ties).double().mean())
-    return MmdTest(float(mmd2(x, y, sigmas, backend=backend)), p_value)
+    return MmdTest(statistic, p_value)

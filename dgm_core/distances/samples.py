@@ -1,9 +1,17 @@
-"""Checking the samples that distances are given."""
+"""Checking and scaling the samples that distances are given."""
+
+import math
 
 import torch
 from torch import Tensor
 
 from dgm_core.errors import InputError
+
+MAX_VALUE = 1e100
+"""Squares of larger values, summed, could overflow float64."""
+NORMAL_QUANTILE = 1.645
+"""Nine tenths of a normal law lie within this many deviations of its median."""
+MAX_DEVIATIONS = 100.0
 
 
 def as_rows(x: Tensor, y: Tensor, min_points: int = 2) -> tuple[Tensor, Tensor]:
@@ -14,13 +22,29 @@ def as_rows(x: Tensor, y: Tensor, min_points: int = 2) -> tuple[Tensor, Tensor]:
     x, y = x.reshape(len(x), -1), y.reshape(len(y), -1)
     if x.shape[1] != y.shape[1]:
         raise InputError(f"the samples have {x.shape[1]} and {y.shape[1]} values a point")
+    dtype = torch.float64 if torch.float64 in (x.dtype, y.dtype) else torch.float32
+    x, y = x.to(dtype), y.to(dtype)
     if not (x.isfinite().all() and y.isfinite().all()):
         raise InputError("a sample has a missing or infinite value")
-    dtype = torch.float64 if torch.float64 in (x.dtype, y.dtype) else torch.float32
-    return x.to(dtype), y.to(dtype)
+    if max(float(x.abs().max()), float(y.abs().max())) > MAX_VALUE:
+        raise InputError(f"a sample has a value beyond ±{MAX_VALUE:g}: rescale the data")
+    return x, y
 
 
-def centred(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    """In float32, which the fused kernels need, after removing an offset that would cost digits."""
-    centre = x.mean(0)
-    return (x - centre).float(), (y - centre).float()
+def centred(points: Tensor) -> Tensor:
+    """`points` [n, d] less each column's median, which unlike its mean no outlier can move."""
+    return points - points.median(0).values
+
+
+def standardised(points: Tensor, by_column: bool = True) -> Tensor:
+    """`points` [n, d] in float32, centred, and scaled so that normal data gets deviation 1.
+
+    The scale is from the 90% quantile of the distances to the median, so outliers such as fill
+    values do not set it. They are then clipped. Without `by_column`, all columns share one scale.
+    """
+    points = centred(points)
+    sizes = points.abs()
+    scale = sizes.kthvalue(math.ceil(0.9 * len(sizes)), 0).values / NORMAL_QUANTILE
+    scale = scale.where(scale > 0, sizes.amax(0))  # a column that is nearly always one value
+    scale = scale if by_column else scale.max()
+    return (points / scale.where(scale > 0, 1)).clamp(-MAX_DEVIATIONS, MAX_DEVIATIONS).float()

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from dgm_core.distances.samples import as_rows, centred
 from dgm_core.errors import InputError
-from dgm_core.ops import Backend, kernel_sums
+from dgm_core.ops import Backend, kernel_sums, using_backend
 from dgm_core.ops.kernel_sums import Bandwidths, resolve_bandwidths
 from dgm_core.randomness import seeded
 
@@ -15,6 +15,8 @@ Score = Callable[[Tensor], Tensor]
 
 
 def score_of(log_density: Callable[[Tensor], Tensor]) -> Score:
+    """The score, from [n, d] to [n, d], of a torch `log_density` from [n, d] to [n]."""
+
     @torch.enable_grad()
     def score(points: Tensor) -> Tensor:
         points = points.detach().requires_grad_()
@@ -24,14 +26,17 @@ def score_of(log_density: Callable[[Tensor], Tensor]) -> Score:
 
 
 def fisher_divergence(x: Tensor, score_p: Score, score_q: Score) -> float:
-    """E ‖S_p(x) − S_q(x)‖², for a sample `x` of p."""
+    """E ‖S_p(x) − S_q(x)‖², for a sample `x` [n, d] of p. Scores map [n, d] to [n, d]."""
     return float((_at(score_p, x) - _at(score_q, x)).square().sum(1).mean())
 
 
 def sliced_fisher_divergence(
     x: Tensor, score_p: Score, score_q: Score, directions: int = 16, seed: int = 0
 ) -> float:
-    """E (v·S_p(x) − v·S_q(x))², with `directions` draws of v ~ N(0, I) for each point."""
+    """E (v·S_p(x) − v·S_q(x))², for a sample `x` [n, d] of p.
+
+    Each point gets `directions` draws of v ~ N(0, I).
+    """
     gaps = _at(score_p, x) - _at(score_q, x)
     with seeded(seed, gaps.device):
         squares = [
@@ -43,31 +48,35 @@ def sliced_fisher_divergence(
 def kernel_stein_discrepancy(
     x: Tensor, score: Score, bandwidths: Bandwidths = None, backend: Backend = "auto"
 ) -> float:
-    """The unbiased squared discrepancy of a sample from a law (Liu, Lee and Jordan, 2016).
+    """The unbiased squared discrepancy (Liu, Lee and Jordan, 2016) of `x` [n, d] from a law.
 
-    The kernel is the inverse multiquadric, by default at the median distance. It does not see
-    missing modes, or wrong weights of modes that are far apart.
+    `score` is that law's, from [n, d] to [n, d]. The kernel is the inverse multiquadric, by default
+    at the median distance. It does not see missing modes, or wrong weights of modes that are far
+    apart.
     """
-    scores = _at(score, x).float()
-    x, _ = centred(*as_rows(x, x))
+    scores = _at(score, x)
+    x = centred(as_rows(x, x)[0])
     sigmas = resolve_bandwidths(bandwidths, x, x, "inverse_multiquadric")
     sigmas = sigmas[2:3] if bandwidths is None else sigmas
+    unit = float(sigmas.max())  # in this unit, data of any size fits the kernels' float32
+    x, scores, sigmas = (x / unit).float(), (scores * unit).float(), (sigmas / unit).float()
     count, size = x.shape
 
     def paired(derivative: int, left: list[Tensor], right: list[Tensor]) -> Tensor:
         """Σ over i ≠ j of k⁽ᵈ⁾(‖x_i − x_j‖²) · left_i · right_j."""
         values = torch.cat(right, 1)
-        sums = kernel_sums(x, x, values, sigmas, "inverse_multiquadric", derivative, True, backend)
+        sums = kernel_sums(x, x, values, sigmas, "inverse_multiquadric", derivative, True)
         return (torch.cat(left, 1).double() * sums).sum()
 
     one, along, square = x.new_ones(count, 1), (scores * x).sum(1, True), x.square().sum(1, True)
     # With t = ‖a − b‖²:  k·S_a·S_b − 2k′·(S_a − S_b)·(a − b) − 2d·k′ − 4t·k″, each symmetric.
-    total = (
-        paired(0, [scores], [scores])
-        + paired(1, [4 * scores, -4 * along - 2 * size], [x, one])
-        + paired(2, [8 * x, -8 * square], [x, one])
-    )
-    return float(total / (count * (count - 1)))
+    with using_backend(backend):
+        total = (
+            paired(0, [scores], [scores])
+            + paired(1, [4 * scores, -4 * along - 2 * size], [x, one])
+            + paired(2, [8 * x, -8 * square], [x, one])
+        )
+    return float(total / (count * (count - 1))) / unit**2
 
 
 def _at(score: Score, points: Tensor) -> Tensor:

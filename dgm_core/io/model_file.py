@@ -19,6 +19,8 @@ Built = TypeVar("Built")
 
 @dataclass(frozen=True)
 class ModelFormat:
+    """A kind of model file, and the latest version of it that this release reads and writes."""
+
     key: str
     """In the metadata."""
     version: int
@@ -26,6 +28,7 @@ class ModelFormat:
     """For messages, such as "an attngan model"."""
 
     def write(self, path: Path, tensors: Mapping[str, Tensor], description: dict[str, Any]) -> None:
+        """Replace `path` atomically with `tensors`, and `description` as JSON."""
         stored = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
         metadata = {self.key: json.dumps({"format_version": self.version} | description)}
         with replace_atomically(path) as stream:
@@ -58,4 +61,5 @@ class ModelFormat:
 
 
 def newer_release(path: Path) -> InputError:
+    """The error for a file whose format version is later than this release's."""
     return InputError(f"{path} was written by a newer release: upgrade attngan to use it")

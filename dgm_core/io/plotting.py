@@ -22,17 +22,20 @@ def panels(rows: int, columns: int, width: float = 3.2, height: float = 3.2) -> 
 
 
 def to_picture(figure: Figure) -> Image.Image:
+    """`figure`, rendered in RGB."""
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
 
 def check_new_figure(path: Path) -> None:
+    """Before slow work: check that `path` is free, and has a figure's suffix."""
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"{path} must end in .png, .svg or .pdf")
     require_new(path)
 
 
 def save_figure(figure: Figure, path: Path) -> None:
+    """Replace `path` atomically, in the format that its suffix names."""
     with replace_atomically(path) as stream:
         figure.savefig(stream, format=path.suffix[1:].lower())

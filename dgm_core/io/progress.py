@@ -8,6 +8,7 @@ Item = TypeVar("Item")
 
 
 def track(items: Iterable[Item], title: str, total: int) -> Iterator[Item]:
+    """Yield the `total` `items`, under a bar named `title`."""
     if not sys.stderr.isatty():
         yield from items
         return

@@ -1,4 +1,8 @@
-"""What the methods that train a generator against a critic share."""
+"""What the methods that train a generator against a critic (or discriminator) share.
+
+On tables both batches get annealed instance noise (Sønderby et al., 2017), and the generator has a
+discrete latent beside its Gaussian one.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar, TypeVar
@@ -15,6 +19,8 @@ from dgm_core.settings import Decay, Size, Steps, Weight
 
 @dataclass(frozen=True)
 class AdversarialSettings(Settings):
+    """`penalty_weight` weighs the method's gradient penalty."""
+
     steps: Steps = 2000
     betas: tuple[Decay, Decay] = (0.0, 0.99)
     critic_steps: Steps = 1
@@ -30,19 +36,26 @@ A = TypeVar("A", bound=AdversarialSettings)
 
 
 class Adversarial(Method[A]):
+    """A GAN. A subclass gives `critic_loss`, and may change `generator_loss`."""
+
     critic_outputs: ClassVar[int] = 1
     scale: Tensor
     """The annealed scale at this step."""
+
+    @classmethod
+    def ignored_settings(cls, on_images: bool) -> set[str]:
+        return {"instance_noise", "codes"} if on_images else set()
 
     def build(self) -> None:
         self.generator = networks.generator(self.shape, self.settings.width, self.settings.codes)
         self.critic = networks.critic(self.shape, self.critic_outputs, self.settings.width)
 
     def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:
+        """The scalar that the critic lowers, from two batches [n, *shape]."""
         raise NotImplementedError
 
     def generator_loss(self, real: Tensor, fake: Tensor) -> Tensor:
-        """By default, raise the critic's mean on the samples."""
+        """The scalar that the generator lowers. By default, minus the critic's mean on `fake`."""
         value: Tensor = -self.critic(fake).mean()
         return value
 
@@ -52,15 +65,15 @@ class Adversarial(Method[A]):
     def losses(self, draw: Draw, progress: float) -> Losses:
         noisy = self.settings.instance_noise and not self.on_images
         self.scale = self.annealed_scale(progress)
-        self.critic.blur = blur = self.scale * noisy
+        self.critic.noise_level = self.scale if noisy else 0.0
 
-        def blurred(batch: Tensor) -> Tensor:
-            return batch + blur * torch.randn_like(batch) if noisy else batch
+        def with_noise(batch: Tensor) -> Tensor:
+            return batch + self.scale * torch.randn_like(batch) if noisy else batch
 
         for remaining in reversed(range(self.settings.critic_steps)):
-            real = blurred(draw())
+            real = with_noise(draw())
             with torch.set_grad_enabled(not remaining):  # the last batch serves the generator too
-                fake = blurred(self.sample(len(real)))
+                fake = with_noise(self.sample(len(real)))
             yield "critic", self.critic_loss(real, fake.detach())
             self.after_critic_step()
         yield "generator", self.generator_loss(real, fake)
@@ -70,13 +83,16 @@ class Adversarial(Method[A]):
         return samples
 
     def slope_penalty(self, critic: Critic, real: Tensor, fake: Tensor) -> Tensor | float:
-        """On the critic's squared slope. It relaxes as the critic needs finer detail."""
+        """The weighted zero-centred gradient penalty (Thanh-Tung et al., 2019), or 0.
+
+        On tables it relaxes with the instance noise, as the critic needs finer detail.
+        """
         if not self.settings.penalty_weight:
             return 0.0
-        slope = gradient_penalty(critic, real, fake, target=0.0, backend=self.backend)
+        slope = gradient_penalty(critic, real, fake, target=0.0)
         return self.settings.penalty_weight * (1.0 if self.on_images else self.scale**2) * slope
 
-    def judge(self, real: Tensor, fake: Tensor) -> tuple[Tensor, ...]:
-        """The critic on both batches, in one pass."""
+    def critic_on_both(self, real: Tensor, fake: Tensor) -> tuple[Tensor, ...]:
+        """The critic's outputs [n, critic_outputs] on `real` and on `fake`, from one pass."""
         values: tuple[Tensor, ...] = self.critic(torch.cat([real, fake])).chunk(2)
         return values

@@ -16,6 +16,8 @@ CODES_TO_FIT = 6000
 
 @dataclass(frozen=True)
 class AutoencoderSettings(Settings):
+    """The size of the latent space, and where samples start in it."""
+
     latent_size: Size = 32
     """A table with fewer columns gets that many."""
     latents: Literal["fitted", "prior"] = "fitted"
@@ -30,6 +32,8 @@ E = TypeVar("E", bound=AutoencoderSettings)
 
 
 class Autoencoder(Method[E]):
+    """An encoder and a decoder, which train as `networks`. A subclass gives `losses`."""
+
     outputs_per_latent: ClassVar[int] = 1
     """Of the encoder."""
 
@@ -46,10 +50,12 @@ class Autoencoder(Method[E]):
         self.codes = GaussianMixture(size)
 
     def encode(self, data: Tensor) -> Tensor:
+        """Codes [n, latent size] of `data` [n, *shape]. For a VAE, the posterior's means."""
         codes: Tensor = self.networks["encoder"](data)[:, : self.latent_size]
         return codes
 
     def decode(self, latents: Tensor) -> Tensor:
+        """Data [n, *shape] from `latents` [n, latent size]."""
         data: Tensor = self.networks["decoder"](latents)
         return data
 
@@ -62,6 +68,7 @@ class Autoencoder(Method[E]):
         self.codes.fit(torch.cat([self.training_codes(draw()) for _ in range(batches)]))
 
     def latents(self, count: int) -> Tensor:
+        """Codes [count, latent size] to decode into samples."""
         fitted = self.settings.latents == "fitted"
         return self.codes.forward(count) if fitted else self.noise(count, self.latent_size)
 

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from dgm_core.errors import InputError
 from dgm_core.networks import tables
 from dgm_core.networks.images import Shape
-from dgm_core.ops import Backend
 from dgm_core.settings import BatchSize, Decay, Positive, Size, Steps
 
 Draw = Callable[[], Tensor]
@@ -25,6 +24,8 @@ METHODS: dict[str, type["Method[Any]"]] = {}
 
 @dataclass(frozen=True)
 class Settings:
+    """What every method has. `learning_rate` and `betas` are Adam's."""
+
     steps: Steps = 4000
     batch_size: BatchSize = 256
     learning_rate: Positive = 2e-3
@@ -39,7 +40,8 @@ S = TypeVar("S", bound=Settings)
 class Method(nn.Module, Generic[S]):
     """Networks, their losses and a sampler, all on standardised data.
 
-    Each attribute that is a network gets its own optimiser.
+    `shape` is one example's: (d,) or (c, h, w). Each attribute that is a network gets its own
+    optimiser. A subclass gives its default settings as `for_tables` and `for_images`.
     """
 
     name: ClassVar[str]
@@ -54,12 +56,22 @@ class Method(nn.Module, Generic[S]):
         if name:
             cls.name, METHODS[name] = name, cls
 
-    def __init__(self, shape: Shape, settings: S, backend: Backend) -> None:
+    def __init__(self, shape: Shape, settings: S) -> None:
         super().__init__()
-        self.shape, self.settings, self.backend = shape, settings, backend
+        self.shape, self.settings = shape, settings
         self.on_images = len(shape) > 1
         self.register_buffer("resolution", torch.tensor(0.01))
         self.build()
+
+    @classmethod
+    def class_for(cls, shape: Shape) -> type["Method[S]"]:
+        """The class to build for examples of `shape`, where tables and images each have one."""
+        return cls
+
+    @classmethod
+    def ignored_settings(cls, on_images: bool) -> set[str]:
+        """The settings that have no effect on this kind of data. `fit` refuses them."""
+        return set()
 
     @classmethod
     def check(cls, shape: Shape) -> None:
@@ -70,10 +82,14 @@ class Method(nn.Module, Generic[S]):
         raise NotImplementedError
 
     def losses(self, draw: Draw, progress: float) -> Losses:
-        """One training step. `progress` runs from 0 to 1."""
+        """One training step: yield each network's name and scalar loss, in the order of updates.
+
+        `draw()` gives a batch [batch size, *shape], and `progress` runs from 0 to 1.
+        """
         raise NotImplementedError
 
     def sample(self, count: int) -> Tensor:
+        """Standardised samples [count, *shape]."""
         raise NotImplementedError
 
     def calibrate(self, draw: Draw) -> None:
@@ -81,21 +97,25 @@ class Method(nn.Module, Generic[S]):
         for network in self.children():
             if isinstance(network, tables.Generator):
                 batches = -(-CALIBRATION_ROWS // self.settings.batch_size)
-                network.drop_strays(torch.cat([draw() for _ in range(batches)])[:CALIBRATION_ROWS])
+                network.prune_outlier_codes(
+                    torch.cat([draw() for _ in range(batches)])[:CALIBRATION_ROWS]
+                )
 
     def noise(self, *shape: int) -> Tensor:
+        """Standard normal noise of `shape`, on the method's device."""
         return torch.randn(shape, device=self.resolution.device)
 
     def annealed_scale(self, progress: float) -> Tensor:
-        """Falls from the data's whole extent to its resolution.
+        """A noise level that falls from the data's whole extent to its resolution.
 
-        Mass moves between modes only while they are blurred together, so this fixes their shares.
+        Mass moves between modes only while noise makes them overlap, so this fixes their shares.
         """
         scale: Tensor = 1.5 * self.resolution ** min(1.0, progress / 0.7)
         return scale
 
 
 def method_named(name: str) -> type[Method[Any]]:
+    """The class in METHODS, or an InputError that lists the names."""
     if name not in METHODS:
         raise InputError(f"there is no method {name!r}: choose from {', '.join(METHODS)}")
     return METHODS[name]

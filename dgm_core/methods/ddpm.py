@@ -1,8 +1,10 @@
 """Denoising diffusion (Ho et al., 2020), sampled by DDIM (Song et al., 2021).
 
-    x_t = √ᾱ x + √(1 − ᾱ) ε,    min of  E ‖ε − ε̂(x_t, t)‖²
+It trains on the EDM loss in `denoising.py`, exactly as `ncsn` does, and not on the paper's β
+schedule and unweighted error in ε. The paper's x_t = √ᾱ x + √(1 − ᾱ) ε is kept divided by √ᾱ, which
+makes it x + σε. The sampler steps through geometric levels, from σ to σ′:
 
-Here x_t is kept divided by √ᾱ, which makes it x + σε with σ² = (1 − ᾱ)/ᾱ.
+    x ← D + √(σ′² − s²) (x − D)/σ + sε,    s = η σ′ √(1 − σ′²/σ²)
 """
 
 from dataclasses import dataclass
@@ -22,6 +24,8 @@ class DdpmSettings(DenoisingSettings):
 
 
 class Ddpm(Denoising[DdpmSettings], name="ddpm"):
+    """The shared denoiser, with DDIM's sampler."""
+
     for_tables = DdpmSettings(steps=4000, batch_size=512, learning_rate=4e-3, width=96, levels=100)
     for_images = DdpmSettings(
         steps=12_000, batch_size=32, learning_rate=3e-3, width=24, levels=40, eta=1.0

@@ -1,7 +1,10 @@
-"""What NCSN and DDPM share: a denoiser D(x + σε, σ), trained at many noise levels.
+"""What `ncsn` and `ddpm` share: one denoiser D with EDM's preconditioning (Karras et al., 2022).
 
-Its error is denoising score matching's (Vincent, 2011), since the score of the noisy data is
-(D − x)/σ² and the noise is ε = (x − D)/σ.
+    min of  E (1 + 1/σ²) ‖D(x + σε, σ) − x‖²
+
+This is EDM's weighting for data of unit variance. log σ is uniform for tables, and triangular for
+images. The error is denoising score matching's (Vincent, 2011), since at a noisy point x̃ the score
+is (D − x̃)/σ² and the noise is (x̃ − D)/σ. The two methods differ only in their samplers.
 """
 
 import math
@@ -28,8 +31,10 @@ D = TypeVar("D", bound=DenoisingSettings)
 
 
 class Denoising(Method[D]):
+    """A denoiser, trained at many noise levels. A subclass gives `sample`."""
+
     def build(self) -> None:
-        self.denoiser = Denoiser(self.shape, self.settings.width, self.backend)
+        self.denoiser = Denoiser(self.shape, self.settings.width)
 
     def sigma(self, time: Tensor) -> Tensor:
         """Geometric, from below the data's resolution at time 0 to far above its extent at 1."""
@@ -37,6 +42,7 @@ class Denoising(Method[D]):
         return torch.exp(smallest * (1 - time) + math.log(LARGEST_SIGMA) * time)
 
     def falling_sigmas(self) -> Tensor:
+        """The sampler's noise levels [levels], largest first."""
         return self.sigma(torch.linspace(1, 0, self.settings.levels, device=self.resolution.device))
 
     def losses(self, draw: Draw, progress: float) -> Losses:

@@ -4,6 +4,8 @@
 
 As in that paper, the generator raises E_q T, which has the same fixed point but a stronger
 gradient.
+
+A zero-centred gradient penalty, which the paper lacks, keeps T finite.
 """
 
 from dataclasses import dataclass
@@ -20,13 +22,15 @@ class FGanSettings(AdversarialSettings):
 
 
 class FGan(Adversarial[FGanSettings], name="f-gan"):
+    """A critic that raises the variational bound of the chosen f-divergence."""
+
     for_tables = FGanSettings(penalty_weight=0.1)
     for_images = FGanSettings(
         steps=10_000, batch_size=32, learning_rate=1.5e-3, width=16, penalty_weight=0.5
     )
 
     def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:
-        bound = DIVERGENCES[self.settings.divergence].lower_bound(*self.judge(real, fake))
+        bound = DIVERGENCES[self.settings.divergence].lower_bound(*self.critic_on_both(real, fake))
         # Where p and q hardly overlap, several of the divergences are infinite, and T would be too.
         return self.slope_penalty(self.critic, real, fake) - bound
 

@@ -2,8 +2,8 @@
 
     max over D of  E log D(x) + E log(1 − D(G(z)))  =  2 JS(p ‖ q) − log 4
 
-The generator raises log D(G(z)), whose gradient does not vanish when the critic is sure. On
-images a penalty on the critic's slope keeps it from dropping modes.
+The generator has the non-saturating loss: it raises log D(G(z)), whose gradient does not vanish
+when the critic is sure. On images a zero-centred gradient penalty keeps it from dropping modes.
 """
 
 from torch import Tensor
@@ -13,13 +13,15 @@ from dgm_core.methods.adversarial import Adversarial, AdversarialSettings
 
 
 class Gan(Adversarial[AdversarialSettings], name="gan"):
+    """A logistic discriminator, and the non-saturating generator loss."""
+
     for_tables = AdversarialSettings()
     for_images = AdversarialSettings(
         steps=10_000, batch_size=32, learning_rate=1.5e-3, width=16, penalty_weight=0.5
     )
 
     def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:
-        on_real, on_fake = self.judge(real, fake)
+        on_real, on_fake = self.critic_on_both(real, fake)
         penalty = self.slope_penalty(self.critic, real, fake)
         return softplus(-on_real).mean() + softplus(on_fake).mean() + penalty
 

@@ -13,7 +13,10 @@ def langevin(
     steps: int,
     precision: Tensor | float = 0.0,
 ) -> Tensor:
-    """Finite steps widen the law. Less noise undoes that exactly for a Gaussian of `precision`."""
+    """`points` [n, ...] after `steps` steps of size η, under `score`, which keeps their shape.
+
+    Finite steps widen the law. Less noise undoes that exactly for a Gaussian of `precision`.
+    """
     deviation = (step_size * (1 - step_size * precision / 4)) ** 0.5
     for _ in range(steps):
         points = points + step_size / 2 * score(points) + deviation * torch.randn_like(points)

@@ -2,8 +2,9 @@
 
     min over G, max over E of  MMD²(E(x), E(G(z))) − λ · reconstruction error
 
-A decoder must be able to undo E, which keeps the kernel k(E(x), E(x′)) characteristic. A gradient
-penalty bounds E's slope, as in Bińkowski et al. (2018), where the first paper clips weights.
+A decoder must be able to undo E on the data, which keeps the kernel k(E(x), E(x′)) characteristic.
+As in Bińkowski et al. (2018), k is rational quadratic and a gradient penalty replaces weight
+clipping. Here that penalty is zero-centred, on a random projection of E.
 """
 
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ class MmdGanSettings(AdversarialSettings):
 
 
 class MmdGan(Adversarial[MmdGanSettings], name="mmd-gan"):
+    """A critic that maps examples to 16 features, between which the MMD is taken."""
+
     critic_outputs = 16
     for_tables = MmdGanSettings(penalty_weight=0.1)
     for_images = MmdGanSettings(
@@ -38,7 +41,7 @@ class MmdGan(Adversarial[MmdGanSettings], name="mmd-gan"):
         self.critic.add_module("decoder", decoder)  # so that one optimiser trains both
 
     def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:
-        codes = self.judge(real, fake)
+        codes = self.critic_on_both(real, fake)
         decoder: nn.Module = self.critic.get_submodule("decoder")
         error = F.mse_loss(decoder(codes[0]), real)
         direction = F.normalize(self.noise(len(real), self.critic_outputs))
@@ -56,4 +59,5 @@ class MmdGan(Adversarial[MmdGanSettings], name="mmd-gan"):
         return self.discrepancy(target, self.critic(fake))
 
     def discrepancy(self, real_codes: Tensor, fake_codes: Tensor) -> Tensor:
-        return mmd2(real_codes, fake_codes, BANDWIDTHS, "rational_quadratic", backend=self.backend)
+        """MMD² between two batches of the critic's features [n, 16]."""
+        return mmd2(real_codes, fake_codes, BANDWIDTHS, "rational_quadratic")

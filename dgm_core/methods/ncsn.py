@@ -1,6 +1,7 @@
 """Noise conditional score network (Song and Ermon, 2019).
 
-    min of  E σ² ‖S(x + σε, σ) + ε/σ‖²
+It trains on the EDM loss in `denoising.py`, exactly as `ddpm` does. That is the paper's loss, E σ²
+‖S(x + σε, σ) + ε/σ‖², with a further weight of 1 + σ² and a continuous range of σ.
 
 Annealed Langevin dynamics samples at each σ in turn, from large, where the modes merge and their
 weights can be seen, to small. Between levels the noise is scaled down, or the chain would lag.
@@ -25,6 +26,8 @@ class NcsnSettings(DenoisingSettings):
 
 
 class Ncsn(Denoising[NcsnSettings], name="ncsn"):
+    """The shared denoiser, with annealed Langevin dynamics as its sampler."""
+
     for_tables = NcsnSettings(steps=4000, batch_size=512, learning_rate=4e-3, width=96)
     for_images = NcsnSettings(
         steps=12_000,
@@ -37,6 +40,7 @@ class Ncsn(Denoising[NcsnSettings], name="ncsn"):
     )
 
     def score(self, points: Tensor, sigma: Tensor) -> Tensor:
+        """The score at `points` [n, *shape], of the data under noise of deviation `sigma`."""
         scores: Tensor = (self.denoiser(points, sigma) - points) / sigma**2
         return scores
 

@@ -4,6 +4,8 @@
 
 It compares slopes of log densities where the data is, so it cannot see the weights of modes that
 are far apart. Samples come from Langevin dynamics, started from noise.
+
+The points are smoothed by annealed Gaussian noise, which the paper lacks.
 """
 
 import math
@@ -22,7 +24,7 @@ LANGEVIN_STEPS = 400
 
 
 def exact_objective(score: Callable[[Tensor], Tensor], points: Tensor) -> Tensor:
-    """The trace takes a backward pass for each dimension."""
+    """The objective's mean over `points` [n, d]. Its trace takes d backward passes."""
     points = points.detach().requires_grad_()
     scores = score(points)
     trace = sum(
@@ -33,6 +35,8 @@ def exact_objective(score: Callable[[Tensor], Tensor], points: Tensor) -> Tensor
 
 
 class ScoreMatching(Method[Settings], name="score-matching"):
+    """An MLP for the score of flattened examples."""
+
     for_tables = for_images = Settings(steps=3000, learning_rate=3e-3, width=96)
     suits_images = False
     objective = staticmethod(exact_objective)
@@ -52,6 +56,7 @@ class ScoreMatching(Method[Settings], name="score-matching"):
         self.register_buffer("step_size", torch.tensor(0.01))
 
     def score(self, rows: Tensor) -> Tensor:
+        """The score [n, d] at `rows` [n, d]: N(0, I)'s, plus the network's."""
         scores: Tensor = self.network(rows) / self.resolution - rows
         return scores
 

@@ -14,6 +14,7 @@ from dgm_core.methods.score_matching import ScoreMatching
 
 
 def sliced_objective(score: Callable[[Tensor], Tensor], points: Tensor) -> Tensor:
+    """The objective's mean over `points` [n, d], with one Rademacher direction each."""
     points, directions = points.detach().requires_grad_(), torch.randn_like(points).sign()
     scores = score(points)
     (curvature,) = torch.autograd.grad((scores * directions).sum(), points, create_graph=True)
@@ -21,4 +22,6 @@ def sliced_objective(score: Callable[[Tensor], Tensor], points: Tensor) -> Tenso
 
 
 class SlicedScoreMatching(ScoreMatching, name="sliced-score-matching"):
+    """`ScoreMatching`, with the sliced objective."""
+
     objective = staticmethod(sliced_objective)

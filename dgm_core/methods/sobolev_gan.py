@@ -16,6 +16,8 @@ MULTIPLIER_RATE = 0.01
 
 
 class SobolevGan(Adversarial[AdversarialSettings], name="sobolev-gan"):
+    """A critic whose mean squared slope is held at 1. ρ is `penalty_weight`."""
+
     for_tables = AdversarialSettings(penalty_weight=0.03)
     for_images = AdversarialSettings(
         steps=10_000, batch_size=32, learning_rate=1.5e-3, width=16, penalty_weight=2.0
@@ -27,9 +29,9 @@ class SobolevGan(Adversarial[AdversarialSettings], name="sobolev-gan"):
         self.register_buffer("multiplier", torch.zeros(()))
 
     def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:
-        on_real, on_fake = self.judge(real, fake)
+        on_real, on_fake = self.critic_on_both(real, fake)
         from_p = (torch.arange(len(real), device=real.device) % 2).float()
-        excess = gradient_penalty(self.critic, real, fake, from_p, 0.0, backend=self.backend) - 1
+        excess = gradient_penalty(self.critic, real, fake, from_p, 0.0) - 1
         rho = self.settings.penalty_weight
         self.multiplier = self.multiplier + MULTIPLIER_RATE * rho * distributed.mean(excess)
         return on_fake.mean() - on_real.mean() + self.multiplier * excess + rho / 2 * excess**2

@@ -27,7 +27,7 @@ class VaeSettings(AutoencoderSettings):
 
 
 def elbo(data: Tensor, posterior: Gaussian, likelihood: Gaussian) -> Tensor:
-    """For each example. `likelihood` is the decoder at a draw from `posterior`."""
+    """The ELBO [n] of `data` [n, ...]. `likelihood` is the decoder at a draw from `posterior`."""
     (mean, log_sd), (centre, log_spread) = posterior, likelihood
     errors = (data - centre) * (-log_spread).exp()
     log_likelihood = -(errors.square() / 2 + log_spread + math.log(2 * math.pi) / 2)
@@ -36,9 +36,15 @@ def elbo(data: Tensor, posterior: Gaussian, likelihood: Gaussian) -> Tensor:
 
 
 class Vae(Autoencoder[VaeSettings], name="vae"):
+    """An autoencoder whose encoder gives a mean and a log deviation for each latent."""
+
     for_tables = VaeSettings(steps=4000, learning_rate=4e-3, width=64)
     for_images = VaeSettings(steps=6_000, batch_size=64, width=16, latent_size=12)
     outputs_per_latent = 2
+
+    @classmethod
+    def ignored_settings(cls, on_images: bool) -> set[str]:
+        return set() if on_images else {"pixel_deviation"}
 
     def losses(self, draw: Draw, progress: float) -> Losses:
         data = draw()
@@ -48,11 +54,10 @@ class Vae(Autoencoder[VaeSettings], name="vae"):
 
     @property
     def deviation(self) -> Tensor:
-        return (
-            self.resolution.new_full((), self.settings.pixel_deviation)
-            if self.on_images
-            else self.resolution
-        )
+        """The standard deviation of p(x|z)."""
+        if self.on_images:
+            return self.resolution.new_full((), self.settings.pixel_deviation)
+        return self.resolution
 
     def training_codes(self, data: Tensor) -> Tensor:
         mean, log_sd = self.networks["encoder"](data).chunk(2, 1)

@@ -18,8 +18,8 @@ from dgm_core.networks.tables import mlp
 from dgm_core.ops import mmd2
 from dgm_core.settings import Weight
 
-CODE_BLUR = 0.5
-"""Noise on what the critic sees. Without it, critic and encoder chase each other."""
+CODE_NOISE = 0.5
+"""Instance noise on what the critic sees. Without it, critic and encoder chase each other."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class WaeSettings(AutoencoderSettings):
 
 
 class Wae(Autoencoder[WaeSettings], name="wae"):
+    """WAE-MMD or WAE-GAN, with a deterministic encoder. λ is `penalty_weight`."""
+
     for_tables = WaeSettings(
         steps=3000, learning_rate=3e-3, betas=(0.5, 0.99), width=64, penalty_weight=0.03
     )
@@ -47,12 +49,12 @@ class Wae(Autoencoder[WaeSettings], name="wae"):
         prior = torch.randn_like(codes)
         if self.settings.penalty == "mmd":
             bandwidths = [factor * self.latent_size**0.5 for factor in (0.05, 0.2, 1.0)]
-            mismatch = mmd2(codes, prior, bandwidths, "inverse_multiquadric", backend=self.backend)
+            mismatch = mmd2(codes, prior, bandwidths, "inverse_multiquadric")
         else:
-            blurred = codes + CODE_BLUR * torch.randn_like(codes)
-            prior, seen = (1 + CODE_BLUR**2) ** 0.5 * prior, blurred.detach()
+            noisy = codes + CODE_NOISE * torch.randn_like(codes)
+            prior, seen = (1 + CODE_NOISE**2) ** 0.5 * prior, noisy.detach()
             on_prior, on_codes = self.critic(torch.cat([prior, seen])).chunk(2)
             yield "critic", F.softplus(-on_prior).mean() + F.softplus(on_codes).mean()
-            mismatch = 0.3 * F.softplus(-self.critic(blurred)).mean()
+            mismatch = 0.3 * F.softplus(-self.critic(noisy)).mean()
         error = F.mse_loss(self.decode(codes), data)
         yield "networks", error + self.settings.penalty_weight * mismatch

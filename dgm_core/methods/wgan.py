@@ -20,13 +20,19 @@ class WganSettings(AdversarialSettings):
 
 
 class Wgan(Adversarial[WganSettings], name="wgan"):
+    """A critic whose weights are clipped to ±`clip` after each step."""
+
     for_tables = WganSettings(critic_steps=2)
     for_images = WganSettings(
         steps=9_000, batch_size=32, learning_rate=1e-3, width=16, critic_steps=2, clip=0.05
     )
 
+    @classmethod
+    def ignored_settings(cls, on_images: bool) -> set[str]:
+        return super().ignored_settings(on_images) | {"penalty_weight"}
+
     def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:
-        on_real, on_fake = self.judge(real, fake)
+        on_real, on_fake = self.critic_on_both(real, fake)
         return on_fake.mean() - on_real.mean()
 
     @torch.no_grad()

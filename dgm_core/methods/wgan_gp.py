@@ -12,14 +12,14 @@ from dgm_core.ops import gradient_penalty
 
 
 class WganGp(Adversarial[AdversarialSettings], name="wgan-gp"):
+    """A critic with a gradient penalty. λ is `penalty_weight`."""
+
     for_tables = AdversarialSettings(penalty_weight=0.3)
     for_images = AdversarialSettings(
         steps=10_000, batch_size=32, learning_rate=1.5e-3, width=16, penalty_weight=10.0
     )
 
     def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:
-        on_real, on_fake = self.judge(real, fake)
-        penalty = gradient_penalty(
-            self.critic, real, fake, one_sided=not self.on_images, backend=self.backend
-        )
+        on_real, on_fake = self.critic_on_both(real, fake)
+        penalty = gradient_penalty(self.critic, real, fake, one_sided=not self.on_images)
         return on_fake.mean() - on_real.mean() + self.settings.penalty_weight * penalty

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from dgm_core.ops import Backend, conv3x3
+from dgm_core.ops import conv3x3
 
 Shape = tuple[int, ...]
 SMALLEST_SIDE, GLOBAL_GRID = 8, 4
@@ -25,7 +25,7 @@ def _padded(images: Tensor, multiple: int) -> Tensor:
 
 
 class Encoder(nn.Module):
-    """Strided convolutions, as DCGAN's discriminator, without its batch norm."""
+    """From images [n, *shape] to [n, outputs]: DCGAN's discriminator, without its batch norm."""
 
     def __init__(self, shape: Shape, outputs: int, width: int) -> None:
         super().__init__()
@@ -48,6 +48,8 @@ class Encoder(nn.Module):
 
 
 class Decoder(nn.Module):
+    """From latents [n, inputs] to images [n, *shape], by transposed convolutions."""
+
     def __init__(self, inputs: int, shape: Shape, width: int) -> None:
         super().__init__()
         levels, rows, columns = _levels(shape)
@@ -66,6 +68,8 @@ class Decoder(nn.Module):
 
 
 class Generator(Decoder):
+    """From a count to images [count, *shape]: a decoder that draws its own Gaussian latents."""
+
     latent_size = 16
 
     def __init__(self, shape: Shape, width: int) -> None:
@@ -78,19 +82,18 @@ class Generator(Decoder):
 
 
 class _Conv(nn.Module):
-    def __init__(self, inputs: int, outputs: int, backend: Backend, gain: float = 1.0) -> None:
+    def __init__(self, inputs: int, outputs: int, gain: float = 1.0) -> None:
         super().__init__()
-        self.backend = backend
         self.weight = nn.Parameter(gain * torch.randn(outputs, inputs, 3, 3) / (9 * inputs) ** 0.5)
 
     def forward(self, features: Tensor, upsample: bool = False) -> Tensor:
-        return conv3x3(features, self.weight, upsample=upsample, backend=self.backend)
+        return conv3x3(features, self.weight, upsample=upsample)
 
 
 class _Residual(nn.Module):
-    def __init__(self, channels: int, conditions: int, backend: Backend) -> None:
+    def __init__(self, channels: int, conditions: int) -> None:
         super().__init__()
-        self.first, self.second = (_Conv(channels, channels, backend, gain) for gain in (1, 0.1))
+        self.first, self.second = (_Conv(channels, channels, gain) for gain in (1, 0.1))
         self.shift = nn.Linear(conditions, channels)
 
     def forward(self, features: Tensor, conditions: Tensor) -> Tensor:
@@ -100,19 +103,20 @@ class _Residual(nn.Module):
 
 
 class UNet(nn.Module):
-    """From an image and a vector to an image. It works on 2×2 patches, and halves twice more."""
+    """A U-net (Ronneberger et al., 2015) from images [n, c, h, w] to the same shape.
 
-    def __init__(
-        self, channels: int, conditions: int, width: int, backend: Backend, overview: bool = False
-    ) -> None:
-        """`overview` adds dense layers at the bottom, which learn whole shapes quickly."""
+    It is conditioned on a vector [n, conditions]. It works on 2×2 patches, and halves twice more.
+    """
+
+    def __init__(self, channels: int, conditions: int, width: int, overview: bool = False) -> None:
+        """`overview` adds dense layers at the bottleneck, which learn whole shapes quickly."""
         super().__init__()
         widths = (width, 2 * width, 2 * width)
         self.embed = nn.Sequential(nn.Linear(conditions, 2 * width), nn.SiLU())
-        self.enter = _Conv(4 * channels, width, backend)
-        self.leave = _Conv(width, 4 * channels, backend, gain=0.01)
-        self.down = nn.ModuleList(_Residual(w, 2 * width, backend) for w in widths)
-        self.up = nn.ModuleList(_Residual(w, 2 * width, backend) for w in widths[:-1])
+        self.enter = _Conv(4 * channels, width)
+        self.leave = _Conv(width, 4 * channels, gain=0.01)
+        self.down = nn.ModuleList(_Residual(w, 2 * width) for w in widths)
+        self.up = nn.ModuleList(_Residual(w, 2 * width) for w in widths[:-1])
         whole = widths[-1] * GLOBAL_GRID**2
         self.overview = (
             nn.Sequential(
@@ -124,8 +128,8 @@ class UNet(nn.Module):
             if overview
             else None
         )
-        self.halve = nn.ModuleList(_Conv(widths[i], widths[i + 1], backend) for i in (0, 1))
-        self.double_ = nn.ModuleList(_Conv(widths[i + 1], widths[i], backend) for i in (0, 1))
+        self.halve = nn.ModuleList(_Conv(widths[i], widths[i + 1]) for i in (0, 1))
+        self.double_ = nn.ModuleList(_Conv(widths[i + 1], widths[i]) for i in (0, 1))
 
     def forward(self, images: Tensor, conditions: Tensor) -> Tensor:
         conditions = self.embed(conditions)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 
 class GaussianMixture(nn.Module):
-    """A code picks one of several affine maps of Gaussian noise."""
+    """A mixture in `size` dimensions with full covariances. Called with a count, it samples."""
 
     weights: Tensor
     means: Tensor
@@ -20,7 +20,7 @@ class GaussianMixture(nn.Module):
         self.register_buffer("roots", torch.eye(size).repeat(components, 1, 1))
 
     def fit(self, points: Tensor, choose_count: bool = False) -> None:
-        """By expectation maximisation, with fewer components where there are few points.
+        """Fit `points` [n, size] by EM, with fewer components where there are few points.
 
         `choose_count` takes only as many as the Bayesian information criterion supports.
         """
@@ -44,6 +44,7 @@ class GaussianMixture(nn.Module):
         self.roots[:count] = torch.linalg.cholesky(torch.from_numpy(best.covariances_))
 
     def log_density(self, points: Tensor) -> Tensor:
+        """[n], normalised, at `points` [n, size]."""
         used = self.weights > 0
         normals = torch.distributions.MultivariateNormal(
             self.means[used], scale_tril=self.roots[used]

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-CODES, PROBES, MOST_STRAYS = 256, 9, 0.1
+CODES, PROBES, MAX_OUTLIER_SHARE = 256, 9, 0.1
 CENTRE_GAIN = 4.0
 """Adam moves every weight at one pace, and the centres have the furthest to go."""
 
@@ -13,6 +13,7 @@ CENTRE_GAIN = 4.0
 def mlp(
     inputs: int, outputs: int, width: int, depth: int = 3, smooth: bool = True
 ) -> nn.Sequential:
+    """From [n, inputs] to [n, outputs], by `depth` hidden layers: SiLU if `smooth`, else leaky."""
     layers: list[nn.Module] = []
     for layer in range(depth):
         layers += [
@@ -23,9 +24,10 @@ def mlp(
 
 
 class Generator(nn.Module):
-    """Its latent is a Gaussian and one of many codes, each with a learned centre and spread.
+    """From a count to rows [count, size], with a mixture as its latent (Gurumurthy et al., 2017).
 
-    A continuous map of a Gaussian alone would have to leave bridges between separate modes.
+    The latent is a Gaussian and one of `codes` discrete codes, each with a learned centre and
+    spread. A continuous map of a Gaussian alone would have to leave bridges between separate modes.
     """
 
     in_use: Tensor
@@ -42,19 +44,19 @@ class Generator(nn.Module):
         return self._draw(self.in_use[places])
 
     @torch.no_grad()
-    def drop_strays(self, rows: Tensor) -> None:
-        """Stop using codes that lie further from `rows` than any row does from the others.
+    def prune_outlier_codes(self, rows: Tensor) -> None:
+        """Stop using codes twice as far from `rows` [n, size] as any row is from the others.
 
-        A code that leaves the data can be out of the critic's sight, and never come back. If
+        A code that leaves the data can get no gradient from the critic, and never come back. If
         many have, training failed, and that is left to show.
         """
         rows, codes = rows.unique(dim=0), torch.arange(len(self.in_use), device=rows.device)
-        loneliest = torch.cdist(rows, rows).fill_diagonal_(torch.inf).amin(1).max()
+        largest_gap = torch.cdist(rows, rows).fill_diagonal_(torch.inf).amin(1).max()
         gaps = torch.cdist(self._draw(codes.repeat(PROBES)), rows).amin(1).view(PROBES, -1)
-        strays = gaps.median(0).values > 2 * loneliest
-        if strays.float().mean() < MOST_STRAYS:
-            kept = codes[~strays]
-            self.in_use = kept[torch.randint_like(codes, len(kept))].where(strays, codes)
+        outliers = gaps.median(0).values > 2 * largest_gap
+        if outliers.float().mean() < MAX_OUTLIER_SHARE:
+            kept = codes[~outliers]
+            self.in_use = kept[torch.randint_like(codes, len(kept))].where(outliers, codes)
 
     def _draw(self, codes: Tensor) -> Tensor:
         centres, noise = CENTRE_GAIN * self.centres[codes], torch.randn_like(self.centres[codes])
@@ -62,10 +64,11 @@ class Generator(nn.Module):
         return centres + (CENTRE_GAIN * self.spreads[codes]).exp() * bent
 
 
-class Waves(nn.Module):
-    """A row, and sinusoids of it at many scales, each faded as Gaussian blur would fade it.
+class FourierFeatures(nn.Module):
+    """Random Fourier features (Tancik et al., 2020), without which narrow modes are slow to learn.
 
-    A plain network is slow to resolve narrow modes.
+    It maps rows [n, size] to the rows and `count` sines and cosines of them, [n, size + 2·count].
+    Each frequency is damped as Gaussian noise of deviation `noise_level` would damp it on average.
     """
 
     frequencies: Tensor
@@ -76,32 +79,37 @@ class Waves(nn.Module):
         self.register_buffer("frequencies", directions * torch.logspace(0, 1, count, highest))
         self.size = size + 2 * count
 
-    def forward(self, rows: Tensor, blur: Tensor | float) -> Tensor:
+    def forward(self, rows: Tensor, noise_level: Tensor | float) -> Tensor:
         angles = rows @ self.frequencies
-        fade = (-0.5 * blur**2 * self.frequencies.square().sum(0)).exp()
+        fade = (-0.5 * noise_level**2 * self.frequencies.square().sum(0)).exp()
         return torch.cat([rows, fade * angles.sin(), fade * angles.cos()], 1)
 
 
 class Critic(nn.Module):
+    """From rows [n, size] to [n, outputs]: an MLP on Fourier features.
+
+    Its owner sets `noise_level` to the deviation of the instance noise.
+    """
+
     def __init__(self, size: int, outputs: int, width: int) -> None:
         super().__init__()
-        self.blur = 0.0
-        self.waves = Waves(size)
+        self.noise_level = 0.0
+        self.waves = FourierFeatures(size)  # model files hold it under this name
         self.body = mlp(self.waves.size, outputs, width, depth=2, smooth=False)
 
     def forward(self, rows: Tensor) -> Tensor:
-        values: Tensor = self.body(self.waves(rows, self.blur))
+        values: Tensor = self.body(self.waves(rows, self.noise_level))
         return values
 
 
-class Conditioned(nn.Module):
-    """From blurred rows and features of their noise level to rows."""
+class NoiseConditionalMlp(nn.Module):
+    """From noisy rows [n, size] and features [n, conditions] of their noise level to rows."""
 
     def __init__(self, size: int, conditions: int, width: int) -> None:
         super().__init__()
-        self.waves = Waves(size, count=24, highest=16.0)
+        self.waves = FourierFeatures(size, count=24, highest=16.0)  # the name in model files
         self.body = mlp(self.waves.size + conditions, size, width)
 
-    def forward(self, rows: Tensor, conditions: Tensor, blur: Tensor) -> Tensor:
-        values: Tensor = self.body(torch.cat([self.waves(rows, blur), conditions], 1))
+    def forward(self, rows: Tensor, conditions: Tensor, noise_level: Tensor) -> Tensor:
+        values: Tensor = self.body(torch.cat([self.waves(rows, noise_level), conditions], 1))
         return values

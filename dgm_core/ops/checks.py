@@ -25,4 +25,10 @@ def checked_lengths(operator: str, lengths: Tensor, words: Tensor) -> Tensor:
 
 
 def at_least_float32(tensor: Tensor) -> Tensor:
+    """`tensor` in float32, unless it is float64."""
     return tensor if tensor.dtype == torch.float64 else tensor.float()
+
+
+def nan_unless_finite(points: Tensor) -> Tensor:
+    """0, or NaN if a value is not finite. Added to a result, it shows that without a GPU stall."""
+    return (points.detach() * 0).sum()

@@ -19,7 +19,10 @@ _ACTIVATION_CODES = {"none": 0, "relu": 1, "glu": 2}
 def conv3x3(
     images: Tensor, weight: Tensor, *, upsample: bool = False, backend: Backend = "auto"
 ) -> Tensor:
-    """Zero-padded convolution of `images` [B, C, H, W], optionally after 2× nearest upsampling."""
+    """The zero-padded convolution of `images` [B, C, H, W] with `weight` [O, C, 3, 3].
+
+    Returns [B, O, H, W], or with `upsample` [B, O, 2H, 2W]: 2× nearest upsampling comes first.
+    """
     if use_cpu_only_kernel("conv3x3", backend, images):
         out: Tensor = _Trainable.apply(images, weight, upsample)
         return out
@@ -34,6 +37,7 @@ def reference(
     activation: Activation = "none",
     upsample: bool = False,
 ) -> Tensor:
+    """In plain torch: upsample, convolve, add `bias` [O], gate, add `skip`, rectify."""
     if upsample:
         images = F.interpolate(images, scale_factor=2.0)
     out = F.conv2d(images, weight, bias, padding=1)

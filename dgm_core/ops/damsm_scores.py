@@ -1,4 +1,4 @@
-"""DAMSM's attention-driven match between every image and every caption."""
+"""DAMSM's attention-driven match between every image and every caption (Xu et al., 2018)."""
 
 from functools import partial
 from typing import Any
@@ -62,6 +62,7 @@ def _pays(regions: Tensor, words: Tensor) -> bool:
 def reference(
     regions: Tensor, words: Tensor, lengths: Tensor, gamma1: float, gamma2: float
 ) -> Tensor:
+    """`damsm_scores` in plain torch."""
     captions, width, _ = words.shape
     padding = torch.arange(width, device=words.device) >= lengths[:, None]
     words = words.masked_fill(padding[..., None], 0)

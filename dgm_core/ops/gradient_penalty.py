@@ -28,8 +28,9 @@ def gradient_penalty(
 ) -> Tensor:
     """The mean of (‖∇ critic‖ − target)² at mix·real + (1 − mix)·fake, in at least float32.
 
-    It is differentiable in the critic's parameters. `mix` [B] defaults to uniform. `target=0` is
-    the zero-centred penalty, and `one_sided` leaves norms under the target alone.
+    `real` and `fake` are [B, ...], and `critic` maps such a batch to a value for each example. The
+    scalar result is differentiable in the critic's parameters. `mix` [B] defaults to uniform.
+    `target=0` is the zero-centred penalty, and `one_sided` leaves norms under the target alone.
     """
     if torch.compiler.is_compiling():  # a compiled critic cannot be differentiated twice
         uncompiled = torch.compiler.disable(_penalty)
@@ -84,6 +85,7 @@ def _pays(critic: Critic, batch: Tensor) -> bool:
 
 
 def norm_penalties(gradients: Tensor, target: float, one_sided: bool) -> Tensor:
+    """(‖g‖ − target)² [B] for each g in `gradients` [B, ...], in plain torch."""
     excess: Tensor = torch.linalg.vector_norm(gradients.reshape(len(gradients), -1), dim=1) - target
     return (excess.relu() if one_sided else excess).square()
 

@@ -11,7 +11,10 @@ from dgm_core.ops.kernels import Backend, use_cpu_only_kernel
 
 
 def halving_conv(images: Tensor, weight: Tensor, *, backend: Backend = "auto") -> Tensor:
-    """`images` [B, C, H, W], padded by one zero, under `weight` [outputs, C, 4, 4] at stride 2."""
+    """Convolve `images` [B, C, H, W] with `weight` [O, C, 4, 4] at stride 2 and padding 1.
+
+    Returns [B, O, H // 2, W // 2].
+    """
     obstacle = "a side is odd" if any(side % 2 for side in images.shape[-2:]) else None
     if use_cpu_only_kernel("halving_conv", backend, images, obstacle):
         out: Tensor = _Fused.apply(images, weight)
@@ -20,6 +23,7 @@ def halving_conv(images: Tensor, weight: Tensor, *, backend: Backend = "auto") -
 
 
 def reference(images: Tensor, weight: Tensor) -> Tensor:
+    """`halving_conv` in plain torch."""
     return F.conv2d(images, weight, stride=2, padding=1)
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from dgm_core.ops.autograd import register
-from dgm_core.ops.checks import at_least_float32, check_floats
+from dgm_core.ops.checks import at_least_float32, check_floats, nan_unless_finite
 from dgm_core.ops.kernels import Backend, use_fused
 
 Kernel = Literal["gaussian", "rational_quadratic", "inverse_multiquadric", "energy", "polynomial"]
@@ -32,10 +32,11 @@ def kernel_sums(
     leave_out_self: bool = False,
     backend: Backend = "auto",
 ) -> Tensor:
-    """Σ_j k(a_i, b_j) · values_j, for `a` [n, d], `b` [m, d] and `values` [m, v].
+    """Σ_j k(a_i, b_j) · values_j [n, v], for `a` [n, d], `b` [m, d] and `values` [m, v].
 
-    With `derivative` 1 or 2, k is differentiated in the squared distance (for the polynomial
-    kernel, in the dot product). `leave_out_self` skips j = i.
+    `kernel` and `bandwidths` are as for `mmd2`. With `derivative` 1 or 2, k is differentiated in
+    the squared distance (for the polynomial kernel, in the dot product). `leave_out_self` skips j =
+    i.
     """
     check_points("kernel_sums", a, b, kernel)
     check_floats("kernel_sums", a, values)
@@ -45,20 +46,22 @@ def kernel_sums(
     sigmas = resolve_bandwidths(bandwidths, a, b, kernel)
     tracked = torch.is_grad_enabled() and any(x.requires_grad for x in (a, b, values))
     obstacle = "it has no derivative" if tracked else bandwidth_obstacle(sigmas)
+    fault = nan_unless_finite(a) + nan_unless_finite(b)
     if use_fused("kernel_sums", backend, a, obstacle):
         options = KERNELS.index(kernel), derivative, leave_out_self
         sums: Tensor = torch.ops.dgm_core.kernel_sums(a, b, values, sigmas, *options)
-        return sums
+        return sums + fault
     with torch.autocast(a.device.type, enabled=False):
         parts = [
             kernel_matrix(rows, b, sigmas, kernel, derivative, start if leave_out_self else None)
             @ values
             for start, rows in row_chunks(a, b)
         ]
-    return torch.cat(parts)
+    return torch.cat(parts) + fault
 
 
 def row_chunks(a: Tensor, b: Tensor) -> list[tuple[int, Tensor]]:
+    """`a` in pieces, each with its first row's number, whose pairs with `b` fit in memory."""
     step = max(1, PAIRS_AT_ONCE // len(b))
     return [(start, a[start : start + step]) for start in range(0, len(a), step)]
 
@@ -77,7 +80,8 @@ def kernel_matrix(
         factor = (1, 3 / size, 6 / size**2)[derivative]
         matrix = factor * (a @ b.T / size + 1) ** (3 - derivative)
     else:
-        centre = b.detach().mean(0)  # the expansion below loses digits far from the origin
+        # The expansion below loses digits far from the origin. One outlier would move a mean there.
+        centre = _evenly_spaced(b.detach()).median(0).values
         a, b = a - centre, b - centre
         norms = a.square().sum(1)[:, None] + b.square().sum(1)
         squares = torch.addmm(norms, a, b.T, alpha=-2).clamp(min=0)
@@ -106,6 +110,7 @@ def _of_squared_distance(t: Tensor, sigmas: Tensor, kernel: Kernel, derivative: 
 
 
 def check_points(operator: str, a: Tensor, b: Tensor, kernel: Kernel) -> None:
+    """Raise ValueError unless `a` is [n, d], `b` is [m, d], and `kernel` is known."""
     if a.dim() != 2 or b.dim() != 2 or a.shape[1] != b.shape[1] or not (a.numel() and b.numel()):
         raise ValueError(
             f"{operator} needs points [n, d] and [m, d], not {list(a.shape)} and {list(b.shape)}"
@@ -116,6 +121,7 @@ def check_points(operator: str, a: Tensor, b: Tensor, kernel: Kernel) -> None:
 
 
 def resolve_bandwidths(bandwidths: Bandwidths, a: Tensor, b: Tensor, kernel: Kernel) -> Tensor:
+    """The checked bandwidths as a vector. None gives multiples of the median distance."""
     if kernel in ("energy", "polynomial"):
         if bandwidths is not None:
             raise ValueError(f"the {kernel} kernel takes no bandwidths")
@@ -137,6 +143,7 @@ def resolve_bandwidths(bandwidths: Bandwidths, a: Tensor, b: Tensor, kernel: Ker
 
 
 def bandwidth_obstacle(sigmas: Tensor) -> str | None:
+    """Why the fused kernels cannot take these bandwidths, or None."""
     if sigmas.requires_grad:
         return "it has no derivative in the bandwidths"
     return (
@@ -146,9 +153,13 @@ def bandwidth_obstacle(sigmas: Tensor) -> str | None:
     )
 
 
+def _evenly_spaced(points: Tensor) -> Tensor:
+    return points[:: -(-len(points) // MEDIAN_POINTS)]
+
+
 def _median_distance(a: Tensor, b: Tensor) -> Tensor:
     """Among distinct points of the subsample, or 1 if all are the same."""
-    points = torch.cat([x[:: -(-len(x) // MEDIAN_POINTS)] for x in (a, b)])
+    points = torch.cat([_evenly_spaced(a), _evenly_spaced(b)])
     distances = torch.pdist(points)
     return distances.masked_fill(distances == 0, torch.nan).nanmedian(0).values.nan_to_num(1.0)
 

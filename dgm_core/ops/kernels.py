@@ -38,16 +38,53 @@ UNAVAILABLE["cuda"] = UNAVAILABLE["cpu"] or _load("cuda")  # the CPU library hol
 HAVE_SCHEMAS = UNAVAILABLE["cpu"] is None
 
 
+_LAUNCH_FAILURES: dict[int, str | None] = {}
+
+
+def _launch_failure(gpu: int) -> str | None:
+    """Why the CUDA kernels cannot launch on this GPU, or None. It tries once.
+
+    The library loads even where it holds no code for the GPU, or the driver is too old for it.
+    """
+    if gpu not in _LAUNCH_FAILURES:
+        try:
+            _launch_trial(torch.device("cuda", gpu))
+            _LAUNCH_FAILURES[gpu] = None
+        except RuntimeError as error:
+            cause = str(error).strip().partition("\n")[0]
+            _LAUNCH_FAILURES[gpu] = f"the kernels do not launch on cuda:{gpu} ({cause})"
+    return _LAUNCH_FAILURES[gpu]
+
+
+# As torch.compiler.assume_constant_result does, which would import the whole compiler.
+_launch_failure._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+def _launch_trial(device: torch.device) -> None:
+    """A refused launch raises at once, so this does not wait for the device."""
+    rows = torch.empty(1, 1, dtype=torch.float32, device=device)
+    torch.ops.dgm_core.mix_rows(rows, None, rows[0])
+
+
 def kernel_report() -> dict[str, str]:
-    """For the CPU and for CUDA, which kernels run and why."""
+    """Under the keys "cpu" and "cuda": which kernels run, or why torch's run in their place."""
     report = {kind: f"torch fallback, because {why}" for kind, why in UNAVAILABLE.items() if why}
     if HAVE_SCHEMAS:
         report["cpu"] = f"fused C++ ({ISA_NAMES[torch.ops.dgm_core.cpu_isa()]})"
     if "cuda" not in report:
-        report["cuda"] = "fused CUDA" + (
-            "" if torch.cuda.is_available() else ", but no GPU is visible"
-        )
+        report["cuda"] = _cuda_report()
     return dict(sorted(report.items()))
+
+
+def _cuda_report() -> str:
+    if not torch.cuda.is_available():
+        return "fused CUDA, but no GPU is visible"
+    gpus = range(torch.cuda.device_count())
+    failures = [failure for gpu in gpus if (failure := _launch_failure(gpu))]
+    if not failures:
+        return "fused CUDA"
+    fallback = f"torch fallback, because {' and '.join(failures)}"
+    return fallback if len(failures) == len(gpus) else f"fused CUDA, but in part {fallback}"
 
 
 class _Scope(threading.local):
@@ -105,4 +142,7 @@ def _common_obstacle(tensor: Tensor) -> str | None:
         return "an exported graph must hold standard operators"
     if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
         return "it supports neither torch.func transforms nor forward-mode differentiation"
-    return UNAVAILABLE.get(tensor.device.type, f"it has no {tensor.device.type} kernel")
+    device = tensor.device
+    if device.type == "cuda":
+        return UNAVAILABLE["cuda"] or _launch_failure(device.index)
+    return UNAVAILABLE.get(device.type, f"it has no {device.type} kernel")

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from dgm_core.ops.autograd import differentiable_gradients, register, run_kernel
-from dgm_core.ops.checks import at_least_float32
+from dgm_core.ops.checks import at_least_float32, nan_unless_finite
 from dgm_core.ops.kernel_sums import (
     KERNELS,
     Bandwidths,
@@ -41,17 +41,20 @@ def mmd2(
         raise ValueError("mmd2 needs two points in each sample to be unbiased")
     x, y = at_least_float32(x), at_least_float32(y)
     sigmas = resolve_bandwidths(bandwidths, x, y, kernel)
+    points = torch.cat([x, y])
     if use_fused("mmd2", backend, x, bandwidth_obstacle(sigmas)):
         tracked = [torch.is_grad_enabled() and sample.requires_grad for sample in (x, y)]
-        value: Tensor = torch.ops.dgm_core.mmd2(
-            torch.cat([x, y]), len(x), sigmas, KERNELS.index(kernel), unbiased, *tracked
-        )[0]
-        return value
-    with torch.autocast(x.device.type, enabled=False):
-        return reference(x, y, sigmas, kernel, unbiased)
+        options = KERNELS.index(kernel), unbiased, *tracked
+        value: Tensor = torch.ops.dgm_core.mmd2(points, len(x), sigmas, *options)[0]
+    else:
+        with torch.autocast(x.device.type, enabled=False):
+            value = reference(x, y, sigmas, kernel, unbiased)
+    return value + nan_unless_finite(points)  # a kernel alone is just 0 at an infinite distance
 
 
 def reference(x: Tensor, y: Tensor, sigmas: Tensor, kernel: Kernel, unbiased: bool) -> Tensor:
+    """`mmd2` in plain torch, with the bandwidths `sigmas`."""
+
     def total(rows: Tensor, b: Tensor, skip: int | None) -> Tensor:
         return kernel_matrix(rows, b, sigmas, kernel, skip=skip).sum()
 
@@ -65,7 +68,8 @@ def reference(x: Tensor, y: Tensor, sigmas: Tensor, kernel: Kernel, unbiased: bo
             whole = torch.stack([checkpoint(total, *c, use_reentrant=False) for c in chunks]).sum()
         if skips and not unbiased:
             whole = whole + len(a) * len(sigmas)
-        return whole / (len(a) * (len(b) - (within and unbiased)))
+        partners = len(b) - 1 if within and unbiased else len(b)
+        return whole / (len(a) * partners)
 
     return mean(x, x, True) + mean(y, y, True) - 2 * mean(x, y, False)
 

@@ -63,6 +63,7 @@ def word_attention(
 
 
 def reference(features: Tensor, words: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """In plain torch: the context [B, C, H, W] and the weights [B, L, H, W]."""
     padding = (torch.arange(words.shape[1], device=words.device) >= lengths[:, None])[..., None]
     words = words.masked_fill(padding, 0)
     mask = torch.zeros_like(padding, dtype=words.dtype).masked_fill(padding, -torch.inf)

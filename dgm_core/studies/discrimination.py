@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from dgm_core.distances.neural import separating_neuron
 from dgm_core.io.plotting import DATA_COLOUR, MODEL_COLOUR, panels
 from dgm_core.randomness import seeded
-from dgm_core.studies.lab import Lab, Outcome
+from dgm_core.studies.base import Outcome, StudyOptions
 
 POINTS, SHOWN, NULL_PAIRS = 20_000, 1500, 5
 
@@ -18,13 +18,17 @@ def _whitened(points: Tensor) -> Tensor:
     return points @ torch.linalg.cholesky(points.T.cov()).inverse().T  # type: ignore[no-any-return]
 
 
-def discrimination(lab: Lab) -> Outcome:
-    def gaussian() -> Tensor:
-        return _whitened(torch.randn(POINTS, 2)).to(lab.device)
+def discrimination(options: StudyOptions) -> Outcome:
+    """Compare a Gaussian with four clusters of the same mean and covariance."""
 
-    with seeded(lab.seed):
+    def gaussian() -> Tensor:
+        return _whitened(torch.randn(POINTS, 2)).to(options.device)
+
+    with seeded(options.seed):
         x = gaussian()
-        y = _whitened(torch.randn(POINTS, 2).sign() + 0.2 * torch.randn(POINTS, 2)).to(lab.device)
+        y = _whitened(torch.randn(POINTS, 2).sign() + 0.2 * torch.randn(POINTS, 2)).to(
+            options.device
+        )
         neuron = separating_neuron(x, y)
         chance = max(separating_neuron(gaussian(), gaussian()).value for _ in range(NULL_PAIRS))
     x, y, weights = x.cpu(), y.cpu(), neuron.weights.cpu()

@@ -8,13 +8,14 @@ from dgm_core.distances import DIVERGENCES, wasserstein
 from dgm_core.distances.f_divergences import empirical_f_divergence
 from dgm_core.io.plotting import panels
 from dgm_core.randomness import seeded
-from dgm_core.studies.lab import Lab, Outcome
+from dgm_core.studies.base import Outcome, StudyOptions
 
 POINTS = 200
 
 
-def disjoint_supports(lab: Lab) -> Outcome:
-    with seeded(lab.seed):
+def disjoint_supports(options: StudyOptions) -> Outcome:
+    """Measure Wasserstein and each f-divergence between the lines, for θ from −1 to 1."""
+    with seeded(options.seed):
         line = torch.rand(POINTS, 2, dtype=torch.float64) * torch.tensor([0, 1])
     thetas = torch.arange(-10, 11, dtype=torch.float64) / 10
     moved = [line + theta * torch.tensor([1, 0]) for theta in thetas]

@@ -10,7 +10,7 @@ from dgm_core.data.dataset import Data
 from dgm_core.data.toy import MIXTURES, Mixture, toy_set
 from dgm_core.io.plotting import panels
 from dgm_core.randomness import seeded
-from dgm_core.studies.lab import Lab, Outcome
+from dgm_core.studies.base import Outcome, StudyOptions
 from dgm_core.suite.figures import draw_samples
 from dgm_core.suite.fitting import fit
 
@@ -26,15 +26,14 @@ def _two_tone_digits() -> Tensor:
     return F.pad((F.interpolate(digits, 14, mode="bicubic") > 7).float(), (1, 1, 1, 1))
 
 
-def failure_modes(lab: Lab, steps: int = 1000) -> Outcome:
+def failure_modes(options: StudyOptions, steps: int = 1000) -> Outcome:
+    """Show mode collapse, blur and wrong mode weights, training each method for `steps`."""
     findings: dict[str, float] = {}
     figure, grid = panels(2, 3, 3.6, 3.6)
 
     def show(axes: Any, method: str, data: Tensor, **settings: Any) -> Tensor:
-        model = fit(
-            method, data, lab.seed, steps=steps, device=lab.device, backend=lab.backend, **settings
-        )
-        samples = model.sample(SAMPLES, lab.seed)
+        model = fit(method, data, options.seed, steps=steps, device=options.device, **settings)
+        samples = model.sample(SAMPLES, options.seed)
         draw_samples(axes, samples, Data(data))
         return samples
 
@@ -46,25 +45,17 @@ def failure_modes(lab: Lab, steps: int = 1000) -> Outcome:
         found = int((MIXTURES["8-gaussians"].shares_in(samples) > 0.02).sum())
         findings[f"{method}: modes found, of 8"] = found
         axes.set_title(f"{method}: {found} of 8 modes")
-    own: dict[str, dict[str, float]] = {
-        "vae": {"pixel_deviation": 1.0},
+    autoencoders: dict[str, dict[str, float]] = {
+        "vae": {"pixel_deviation": 1.0},  # the usual likelihood, N(x, I)
         "wae": {},
-    }  # the usual N(x, I)
-    for axes, method in zip(grid[:, 1], own, strict=True):
-        samples = show(
-            axes,
-            method,
-            _two_tone_digits(),
-            latents="prior",
-            latent_size=8,
-            batch_size=64,
-            **own[method],
-        )
-        findings[f"{method}: grey pixels"] = grey = float(
-            ((samples - 0.5).abs() < 0.4).float().mean()
-        )
+    }
+    digits = _two_tone_digits()
+    for axes, (method, own) in zip(grid[:, 1], autoencoders.items(), strict=True):
+        samples = show(axes, method, digits, latents="prior", latent_size=8, batch_size=64, **own)
+        grey = float(((samples - 0.5).abs() < 0.4).float().mean())
+        findings[f"{method}: grey pixels"] = grey
         axes.set_title(f"{method}: {grey:.0%} grey pixels")
-    with seeded(lab.seed):
+    with seeded(options.seed):
         mixture, rows = LIGHT_MIDDLE, LIGHT_MIDDLE.sample(5000)
     for axes, method in zip(grid[:, 2], ("score-matching", "ncsn"), strict=True):
         shares = mixture.shares_in(show(axes, method, rows))

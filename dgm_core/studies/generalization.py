@@ -17,7 +17,7 @@ from dgm_core.io.plotting import panels
 from dgm_core.io.progress import track
 from dgm_core.ops import mmd2
 from dgm_core.randomness import seeded
-from dgm_core.studies.lab import Lab, Outcome
+from dgm_core.studies.base import Outcome, StudyOptions
 
 SIZES = (32, 64, 128, 256, 512, 1024)
 DIMENSIONS, POPULATION, RISK = 3, 30_000, 0.05
@@ -25,12 +25,16 @@ LARGEST_NEURON = math.sqrt(DIMENSIONS + 1)
 """Δ in the theorem: a unit neuron is at most ‖[x, 1]‖."""
 
 
-def generalization(lab: Lab, sizes: Sequence[int] = SIZES, repeats: int = 16) -> Outcome:
+def generalization(
+    options: StudyOptions, sizes: Sequence[int] = SIZES, repeats: int = 16
+) -> Outcome:
+    """Fit each distance's rate over the sample `sizes`, from the mean of `repeats` draws."""
+
     def draw(count: int, dim: int = DIMENSIONS) -> Tensor:
-        return torch.rand(count, dim).to(lab.device)
+        return torch.rand(count, dim).to(options.device)
 
     def mmd(m: int) -> float:
-        return float(mmd2(draw(m), draw(m), 0.5, unbiased=False, backend=lab.backend).sqrt())
+        return float(mmd2(draw(m), draw(m), 0.5, unbiased=False).sqrt())
 
     def rademacher(m: int) -> float:
         return best_neuron(draw(m), (4 * torch.randint(2, (m,)) - 2) / m).value
@@ -52,7 +56,7 @@ def generalization(lab: Lab, sizes: Sequence[int] = SIZES, repeats: int = 16) ->
         return np.array([[measure(m) for _ in range(times)] for m in sizes])
 
     findings, (figure, ((left, right),)) = {}, panels(1, 2, 5.6, 4.2)
-    with seeded(lab.seed):
+    with seeded(options.seed):
         for name, (theory, measure) in track(distances.items(), "distances", len(distances)):
             errors = curve(measure).mean(1)
             findings[f"slope, {name}"] = slope = float(

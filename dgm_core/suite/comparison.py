@@ -1,9 +1,10 @@
 """Training several methods on the same data and budget, and scoring them on held-out examples."""
 
+import json
+import math
 import time
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import astuple, dataclass, fields
+from dataclasses import asdict, astuple, dataclass, fields
 from pathlib import Path
 
 import torch
@@ -17,18 +18,25 @@ from dgm_core.io.files import replace_atomically
 from dgm_core.io.markdown import markdown_table
 from dgm_core.io.plotting import save_figure
 from dgm_core.methods import METHODS, method_named
-from dgm_core.ops import Backend, mmd2
+from dgm_core.ops import Backend, mmd2, using_backend
 from dgm_core.randomness import seeded
 from dgm_core.suite.figures import sample_panels
 from dgm_core.suite.fitting import fit
-from dgm_core.training import claim_run, position_in
+from dgm_core.training import Budget, claim_run, position_in
+from dgm_core.training.run import SETTINGS_FILE
 
 MIN_EXAMPLES, MAX_HELD_OUT_ROWS, MAX_HELD_OUT_IMAGES = 50, 2000, 500
 CLUSTERS = 10
+TABLE_MINUTES, IMAGE_MINUTES = 0.5, 3.0
+BUDGET_FILE = "budget.json"
+CLOCK_SLACK = 1.05
+"""A run may end a little after its time limit."""
 
 
 @dataclass(frozen=True)
 class Row:
+    """One method's scores. The distances are from its samples to the held-out examples."""
+
     method: str
     mmd2: float
     sliced_w2: float
@@ -41,8 +49,11 @@ class Row:
     samples_per_second: float | None
 
 
-class Judge:
-    """Scores samples in standardised units. Its modes are k-means clusters of the training data."""
+class Scorer:
+    """Scores samples against `held_out`, in standardised units.
+
+    The modes are `modes` k-means clusters of `training`. Both are [n, ...] in the data's units.
+    """
 
     def __init__(self, training: Tensor, held_out: Tensor, modes: int) -> None:
         from sklearn.cluster import KMeans
@@ -60,6 +71,7 @@ class Judge:
         self.bandwidths = [median / 4**level for level in range(3)]
 
     def score(self, name: str, samples: Tensor, seconds: float | None, rate: float | None) -> Row:
+        """The row for `samples` [n, ...], with the training `seconds` and the sampling `rate`."""
         rows = self._rows(samples)
         distances, nearest = torch.cdist(rows, self.centres).min(1)
         inside = nearest[distances <= self.radius]
@@ -91,23 +103,30 @@ def compare(
     device: str = "cpu",
     backend: Backend = "auto",
 ) -> list[Row]:
-    """Each method's run is a folder in `out`, so the same call resumes, or adds methods.
+    """Train `methods`, by default all that suit `data`, for one budget, and return their scores.
 
-    With no `methods`, all that suit the data. The first row is training data, as a yardstick.
+    Each method's run is a folder in `out`, so the same call resumes. Methods from earlier calls
+    stay in the table, and are trained on to this budget; a budget that one has already passed is
+    refused. The first row scores training data, as a baseline.
     """
     values, on_images = data.values, data.values.dim() > 2
     if len(values) < MIN_EXAMPLES:
         raise InputError(f"comparing needs at least {MIN_EXAMPLES} examples, not {len(values)}")
-    methods = list(dict.fromkeys(methods)) or _suited(tuple(values.shape[1:]))
+    if minutes is None and steps is None:
+        minutes = IMAGE_MINUTES if on_images else TABLE_MINUTES
+    budget, shape = Budget.chosen(minutes, steps, 0), tuple(values.shape[1:])
+    methods = methods or [name for name in METHODS if _suits(name, shape)]
     for name in methods:
-        method_named(name).check(tuple(values.shape[1:]))
+        method_named(name).check(shape)
     count = min(len(values) // 5, MAX_HELD_OUT_IMAGES if on_images else MAX_HELD_OUT_ROWS)
-    with claim_run(out, {"compared dataset": data.digest()}, seed) as run:
+    with using_backend(backend), claim_run(out, {"compared dataset": data.digest()}, seed) as run:
+        earlier = _earlier_methods(out)
+        _settle_budget(out, earlier, budget)
         with seeded(run.seed):
             held_out, training = values[torch.randperm(len(values))].tensor_split([count])
-        judge, samples = Judge(training, held_out, modes), {"data": training[:count]}
-        rows = [judge.score("data", samples["data"], None, None)]
-        for name in methods:
+        scorer, samples = Scorer(training, held_out, modes), {"data": training[:count]}
+        rows = [scorer.score("data", samples["data"], None, None)]
+        for name in dict.fromkeys([*earlier, *methods]):
             model = fit(
                 name,
                 Data(training, data.columns),
@@ -116,13 +135,12 @@ def compare(
                 steps=steps,
                 out=out / name,
                 device=device,
-                backend=backend,
             )
             start = time.perf_counter()
             samples[name] = model.sample(count, run.seed)
             rate = count / (time.perf_counter() - start)
             rows.append(
-                judge.score(name, samples[name], position_in(out / name, name).seconds, rate)
+                scorer.score(name, samples[name], position_in(out / name, name).seconds, rate)
             )
         save_figure(sample_panels(samples, data), out / "comparison.png")
         with replace_atomically(out / "comparison.md") as stream:
@@ -131,15 +149,42 @@ def compare(
 
 
 def table(rows: Sequence[Row]) -> str:
+    """`rows` in Markdown."""
     return markdown_table(
         [field.name.replace("_", " ") for field in fields(Row)], map(astuple, rows)
     )
 
 
-def _suited(shape: tuple[int, ...]) -> list[str]:
-    names = []
-    for name, method in METHODS.items():
-        with suppress(InputError):
-            method.check(shape)
-            names += [name] * (method.suits_images or len(shape) == 1)
+def _suits(name: str, shape: tuple[int, ...]) -> bool:
+    try:
+        METHODS[name].check(shape)
+    except InputError:
+        return False
+    return METHODS[name].suits_images or len(shape) == 1
+
+
+def _earlier_methods(out: Path) -> list[str]:
+    """The methods that have a run in `out`, in the order in which they were added."""
+    files = sorted(out.glob(f"*/{SETTINGS_FILE}"), key=lambda file: file.stat().st_mtime_ns)
+    names = [file.parent.name for file in files]
+    if unknown := [name for name in names if name not in METHODS]:
+        raise InputError(f"{out} holds the method {unknown[0]!r}: import its file, or use --plugin")
     return names
+
+
+def _settle_budget(out: Path, earlier: Sequence[str], budget: Budget) -> None:
+    """Record the budget, or refuse a new one that an earlier method has already gone past."""
+    path = out / BUDGET_FILE
+    limits = {name: limit for name, limit in asdict(budget).items() if math.isfinite(limit)}
+    record = json.dumps({name: float(limit) for name, limit in limits.items()}).encode()
+    if path.exists() and path.read_bytes() == record:
+        return
+    for name in earlier:
+        done = position_in(out / name, name)
+        if done.step > budget.steps or done.seconds > CLOCK_SLACK * budget.seconds:
+            raise InputError(
+                f"{name} in {out} has had {done.step:,} steps in {done.seconds / 60:.2g} minutes, "
+                "which is over this budget: repeat the earlier budget, or choose a new folder"
+            )
+    with replace_atomically(path) as stream:
+        stream.write(record)

@@ -13,7 +13,6 @@ from torch import Tensor
 from dgm_core.data.dataset import Data
 from dgm_core.io.pictures import tile, to_pictures
 from dgm_core.io.plotting import DATA_COLOUR, MODEL_COLOUR, panels, to_picture
-from dgm_core.suite.model import Model
 
 MAX_POINTS, MAX_IMAGES = 2000, 36
 
@@ -26,18 +25,14 @@ def sheet(images: Tensor, low: float, high: float) -> Image.Image:
 
 
 def scatter(samples: Tensor, data: Data) -> Image.Image:
+    """A plot of the first two columns of `samples` [n, d], over those of `data`."""
     figure, axes = panels(1, 1, 5, 5)
     draw_samples(axes[0, 0], samples, data)
     return to_picture(figure)
 
 
-def preview(model: Model, data: Data) -> Image.Image:
-    if model.method.on_images:
-        return sheet(model.sample(MAX_IMAGES), *model.scaling.limits)
-    return scatter(model.sample(MAX_POINTS), data)
-
-
 def draw_samples(axes: Any, samples: Tensor, data: Data) -> None:
+    """Draw `samples` [n, ...] on matplotlib's `axes`: images in a grid, or rows over `data`."""
     real = data.values
     if real.dim() > 2:
         axes.imshow(np.asarray(sheet(samples[:MAX_IMAGES], float(real.min()), float(real.max()))))

@@ -16,7 +16,7 @@ from dgm_core.io.model_file import ModelFormat
 from dgm_core.io.progress import track
 from dgm_core.methods import METHODS, Method
 from dgm_core.methods.autoencoder import Autoencoder
-from dgm_core.ops import Backend
+from dgm_core.ops import Backend, using_backend
 from dgm_core.randomness import seeded
 from dgm_core.settings import override
 from dgm_core.training.run import MODEL_FILE
@@ -28,13 +28,15 @@ ROWS_AT_ONCE, IMAGES_AT_ONCE = 4096, 64
 
 @dataclass(frozen=True)
 class Model:
-    """Whatever the device, it takes and gives tensors on the CPU."""
+    """A trained method. On any device, it takes and gives CPU tensors in the data's units."""
 
     method: Method[Any]
     scaling: Scaling
     columns: tuple[str, ...] | None
     double: bool
     """Whether the data was float64, as samples then are."""
+    backend: Backend = "auto"
+    """In force whenever the model runs."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -47,6 +49,7 @@ class Model:
 
     @torch.no_grad()
     def sample(self, count: int, seed: int | None = None) -> Tensor:
+        """Samples [count, *shape]. Without `seed`, they come from torch's random state."""
         most = MAX_SAMPLE_VALUES // torch.Size(self.shape).numel()
         if not 1 <= count <= most:
             raise InputError(f"one call makes 1 to {most:,} of these samples, not {count:,}")
@@ -54,11 +57,11 @@ class Model:
         sizes = (
             min(self._batch_size, count - start) for start in track(starts, "samples", len(starts))
         )
-        with seeded(seed, self.device):
+        with seeded(seed, self.device), using_backend(self.backend):
             return torch.cat([self._restore(self.method.sample(size)) for size in sizes])
 
     def encode(self, data: Any) -> Tensor:
-        """Latent codes [n, latent size]. Only autoencoders have them."""
+        """Latent codes [n, latent size] of `data` [n, *shape]. Only autoencoders have them."""
         values = torch.as_tensor(data).cpu()
         if values.shape[1:] != self.shape:
             raise InputError(
@@ -67,16 +70,18 @@ class Model:
         return self._in_batches(self._autoencoder.encode, self.scaling.standardise(values)).cpu()
 
     def decode(self, latents: Any) -> Tensor:
+        """Examples [n, *shape] from `latents` [n, latent size]."""
         codes, size = torch.as_tensor(latents).float(), self._autoencoder.latent_size
         if codes.shape[1:] != (size,):
             raise InputError(f"the latents must be [n, {size}], not {list(codes.shape)}")
         return self._restore(self._in_batches(self._autoencoder.decode, codes))
 
     def reconstruct(self, data: Any) -> Tensor:
+        """`data` [n, *shape], encoded and decoded again."""
         return self.decode(self.encode(data))
 
     def manifold(self, side: int = 16) -> Tensor:
-        """The decoder on a side × side grid of the prior's quantiles, row by row.
+        """The decoder on a grid of the prior's quantiles, row by row: [side², *shape].
 
         The grid spans the two latent axes that move the output most, and the others are zero.
         """
@@ -89,6 +94,7 @@ class Model:
         return self.decode(latents)
 
     def save(self, path: str | PathLike[str]) -> None:
+        """Write one safetensors file, which `load` reads."""
         tensors = {f"method.{name}": value for name, value in self.method.state_dict().items()}
         description = {
             "method": self.method.name,
@@ -111,7 +117,9 @@ class Model:
 
     @torch.no_grad()
     def _in_batches(self, network: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
-        return torch.cat([network(rows.to(self.device)) for rows in inputs.split(self._batch_size)])
+        batches = inputs.split(self._batch_size)
+        with using_backend(self.backend):
+            return torch.cat([network(rows.to(self.device)) for rows in batches])
 
     def _restore(self, standard: Tensor) -> Tensor:
         values = self.scaling.restore(standard.cpu())
@@ -121,7 +129,7 @@ class Model:
 def load(
     path: str | PathLike[str], device: str | torch.device = "cpu", backend: Backend = "auto"
 ) -> Model:
-    """From a model file, or a run's folder."""
+    """The model in a model file or a run's folder, which will run on `device` and `backend`."""
     file, target = Path(path), resolve_device(device)
     file = file / MODEL_FILE if file.is_dir() else file
 
@@ -130,10 +138,11 @@ def load(
             raise InputError(f"{file} needs the method {name!r}: import its file, or use --plugin")
         kind, columns = METHODS[name], description["columns"]
         settings = override(kind.for_tables, description["settings"])
-        method = kind(tuple(description["shape"]), settings, backend)
+        shape = tuple(description["shape"])
+        method = kind.class_for(shape)(shape, settings)
         scaling = Scaling(tensors.pop("offset"), tensors.pop("scale"))
         method.load_state_dict({key.removeprefix("method."): t for key, t in tensors.items()})
         method.requires_grad_(False).eval().to(target)
-        return Model(method, scaling, columns and tuple(columns), description["double"])
+        return Model(method, scaling, columns and tuple(columns), description["double"], backend)
 
     return FORMAT.read(file, build)

@@ -27,6 +27,7 @@ def check_new_samples(path: Path, shape: tuple[int, ...]) -> None:
 
 
 def save_samples(model: Model, samples: Tensor, path: Path) -> None:
+    """Write `model`'s `samples` [n, ...] in the format that the suffix of `path` names."""
     if samples.dim() > 2 and path.suffix.lower() in SUFFIXES:
         from dgm_core.suite.figures import sheet
 
@@ -36,6 +37,7 @@ def save_samples(model: Model, samples: Tensor, path: Path) -> None:
 
 
 def save_values(values: Tensor, columns: tuple[str, ...] | None, path: Path) -> None:
+    """Write `values` [n, ...] as .csv, as .npy, or as a scatter plot."""
     if path.suffix.lower() == ".csv":
         write_csv(path, values.numpy(), columns)
     elif path.suffix.lower() == ".npy":

@@ -17,6 +17,8 @@ FORMAT_VERSION = 2
 
 
 class Stateful(Protocol):
+    """What a checkpoint can hold: a module, an optimiser, or anything with these methods."""
+
     def state_dict(self) -> Mapping[str, Any]: ...
 
     def load_state_dict(self, state: Any, /) -> Any: ...
@@ -35,10 +37,12 @@ class Position:
 
 
 def checkpoint_path(folder: Path, task_name: str) -> Path:
+    """Where a task keeps its checkpoint in a run's `folder`."""
     return folder / f"{task_name}.checkpoint"
 
 
 def save_checkpoint(path: Path, parts: Mapping[str, Stateful], position: Position) -> None:
+    """Replace `path` atomically with the states of `parts`, unless one is not finite."""
     states = {name: part.state_dict() for name, part in parts.items()}
     if not tree_all_only(torch.Tensor, lambda tensor: bool(tensor.isfinite().all()), states):
         raise InputError(
@@ -58,7 +62,10 @@ def position_in(folder: Path, task_name: str) -> Position:
 
 
 def load_checkpoint(path: Path, parts: Mapping[str, Stateful]) -> Position:
-    """Only the first process reads the file, so machines need not share a disk."""
+    """Load `path` into `parts` and return its position, or the start if there is no file.
+
+    Only the first process reads the file, so machines need not share a disk.
+    """
     checkpoint = on_first(lambda: _read(path) if path.exists() else None)
     if checkpoint is None:
         return Position()

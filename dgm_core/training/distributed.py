@@ -16,10 +16,12 @@ Result = TypeVar("Result")
 
 
 def world_size() -> int:
+    """The number of training processes."""
     return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
 
 
 def rank() -> int:
+    """This process's number, from 0."""
     return dist.get_rank() if world_size() > 1 else 0
 
 
@@ -32,11 +34,19 @@ def own_rows(size: int) -> slice:
 def joined(device_name: str | torch.device) -> Iterator[torch.device]:
     """Join the processes that torchrun started, if it did. Yields this one's device."""
     device = resolve_device(device_name)
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or dist.is_initialized():
+    if int(os.environ.get("WORLD_SIZE") or 1) == 1 or dist.is_initialized():
         yield device
         return
+    needed = ["RANK", "MASTER_ADDR", "MASTER_PORT"]
+    if device.type == "cuda" and device.index is None and torch.cuda.device_count() > 1:
+        needed.append("LOCAL_RANK")
+    if missing := [name for name in needed if not os.environ.get(name)]:
+        raise InputError(
+            f"WORLD_SIZE is set without {', '.join(missing)}: start with torchrun, or unset "
+            "WORLD_SIZE to train in one process"
+        )
     if device.type == "cuda":
-        device = resolve_device(f"cuda:{os.environ['LOCAL_RANK']}")
+        device = resolve_device(f"cuda:{os.environ.get('LOCAL_RANK') or device.index or 0}")
         torch.cuda.set_device(device)
     dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
     try:

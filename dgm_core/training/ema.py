@@ -1,4 +1,4 @@
-"""An exponential moving average of a network's weights."""
+"""An exponential moving average (EMA) of a network's weights."""
 
 import copy
 from collections.abc import Iterable
@@ -14,6 +14,8 @@ WARM_UP_SHARE = 0.05
 
 
 class EMA(nn.Module, Generic[Network]):
+    """A frozen copy of `live`, as `network`, whose weights follow it with this half-life."""
+
     def __init__(self, live: Network, half_life_steps: float) -> None:
         super().__init__()
         self.network: Network = copy.deepcopy(live).requires_grad_(False).eval()
@@ -21,6 +23,7 @@ class EMA(nn.Module, Generic[Network]):
 
     @torch.no_grad()
     def update(self, live: Network, step: int) -> None:
+        """Move the average towards `live`, after training step number `step`."""
         half_life = min(self.half_life_steps, WARM_UP_SHARE * (step + 1))
         torch._foreach_lerp_(
             list(self.network.parameters()), list(live.parameters()), 1 - 0.5 ** (1 / half_life)

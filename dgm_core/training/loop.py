@@ -32,6 +32,8 @@ FINISH_MARGIN = 1.5
 
 
 class Task(Protocol):
+    """What `train` runs. `name` names its checkpoint and its records."""
+
     name: str
     device: torch.device
 
@@ -65,6 +67,7 @@ class Budget:
 
     @classmethod
     def chosen(cls, minutes: float | None, steps: int | None, default_steps: int) -> "Budget":
+        """The user's `minutes` or `steps`, of which at most one is given, or else the default."""
         if minutes is None:
             return cls(steps or default_steps)
         if steps is not None:
@@ -74,15 +77,19 @@ class Budget:
         return cls(seconds=60 * minutes)
 
     def spent(self, position: Position) -> float:
+        """The share of the budget used at `position`, from 0 to 1."""
         if min(self.steps, self.seconds) <= 0:
             return 1.0
         return min(1.0, max(position.step / self.steps, position.seconds / self.seconds))
 
 
 def train(task: Task, budget: Budget, run: Run) -> Position:
-    """Run `task` until `budget` is spent, resuming from its checkpoint if there is one."""
-    keeper = _Keeper(task, run)
-    position = keeper.restore()
+    """Run `task` until `budget` is spent, and return how far it came.
+
+    It resumes from the task's checkpoint in the folder of `run`, if there is one.
+    """
+    checkpointer = _Checkpointer(task, run)
+    position = checkpointer.restore()
     display = ProgressDisplay(task.name, log_lines=run.folder is not None)
     spent_at_start, started = budget.spent(position), time.monotonic()
     if position.step and spent_at_start < 1:
@@ -90,7 +97,7 @@ def train(task: Task, budget: Budget, run: Run) -> Position:
     earlier_seconds, last_report, last_save = position.seconds, -math.inf, position.seconds
     time_limit, spent = budget.seconds, spent_at_start
     if time_limit < math.inf and spent < 1:  # learn how long finishing will take
-        keeper.save(position)
+        checkpointer.save(position)
         time_limit -= FINISH_MARGIN * (time.monotonic() - started)
     spent, unreported, stopping = distributed.largest([spent])[0], [], 0.0
     with (
@@ -118,14 +125,14 @@ def train(task: Task, budget: Budget, run: Run) -> Position:
             )
             if save_due or last or position.seconds - last_report >= SECONDS_BETWEEN_REPORTS:
                 losses = _finite_means(unreported, position.step)
-                keeper.record(position, losses)
+                checkpointer.record(position, losses)
                 left = (1 - spent) * (now - started) / max(spent - spent_at_start, 1e-12)
                 display.show(position.step, spent, left, losses)
                 unreported, last_report = [], position.seconds
             if save_due and not last:
-                display.show_scores(position.step, keeper.save(position))
+                display.show_scores(position.step, checkpointer.save(position))
                 last_save = position.seconds
-        display.show_scores(position.step, keeper.save(position))
+        display.show_scores(position.step, checkpointer.save(position))
     if stopping:
         raise TrainingInterrupted(
             f"stopped and saved at step {position.step}: run the same command to resume"
@@ -133,7 +140,7 @@ def train(task: Task, budget: Budget, run: Run) -> Position:
     return position
 
 
-class _Keeper:
+class _Checkpointer:
     """All of the loop's dealings with the run's folder. Only the first process writes."""
 
     def __init__(self, task: Task, run: Run) -> None:

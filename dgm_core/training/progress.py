@@ -15,6 +15,8 @@ SECONDS_BETWEEN_LOG_LINES = 30
 
 
 class ProgressDisplay:
+    """Shows progress on standard error. Off a terminal it is silent unless `log_lines`."""
+
     def __init__(self, title: str, log_lines: bool) -> None:
         self.title, self.log_lines = title, log_lines
         self.console = Console(
@@ -43,6 +45,7 @@ class ProgressDisplay:
             self.bar.stop()
 
     def say(self, line: str) -> None:
+        """Print `line`, if lines are logged."""
         if self.log_lines:
             self.console.print(line)
 
@@ -53,6 +56,7 @@ class ProgressDisplay:
     def show(
         self, step: int, spent: float, seconds_left: float, losses: Mapping[str, float]
     ) -> None:
+        """Update the bar. `spent` is the share of the budget used."""
         figures = " ".join(f"{name} {value:.3f}" for name, value in losses.items())
         text = f"step {step}, {timedelta(seconds=round(seconds_left))} left, {figures}"
         self.bar.update(self.row, completed=spent, description=text)

@@ -15,6 +15,8 @@ from dgm_core.training.checkpoint import Position
 
 @dataclass(frozen=True)
 class Snapshot:
+    """What a task shows at a checkpoint: scores by name, and a picture of samples."""
+
     scores: Mapping[str, float] = field(default_factory=dict)
     picture: Image.Image | None = None
 
@@ -27,6 +29,7 @@ class Records:
         self.event_file = f"events.out.tfevents.{time.time_ns()}.{task_name}"
 
     def add_scalars(self, position: Position, scalars: Mapping[str, float]) -> None:
+        """Append `scalars` to losses.jsonl and to TensorBoard."""
         from torch.utils.tensorboard.summary import scalar
 
         record = {"task": self.task_name, "step": position.step, "seconds": position.seconds}
@@ -36,6 +39,7 @@ class Records:
         self._add_events(position, *(scalar(tag, value) for tag, value in tagged.items()))
 
     def add_snapshot(self, position: Position, snapshot: Snapshot) -> None:
+        """Log the snapshot's scores, and save its picture under samples/."""
         from torch.utils.tensorboard.summary import image
 
         if snapshot.scores:

@@ -23,6 +23,8 @@ Upgrade = Callable[[dict[str, Any], dict[str, Any]], dict[str, Any]]
 
 @dataclass(frozen=True)
 class Run:
+    """Where a run is kept, and its seed."""
+
     folder: Path | None
     """None keeps the run in memory."""
     seed: int

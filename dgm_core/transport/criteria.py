@@ -1,4 +1,7 @@
-"""The talk's criteria for a sampler, against reference samples."""
+"""Criteria for a sampler, against reference samples.
+
+They follow Pengchuan Zhang, "Analysis and applications of deep generative models" (2018).
+"""
 
 import time
 
@@ -14,7 +17,11 @@ Report = dict[str, float | str]
 
 
 def moment_errors(samples: Tensor, reference: Tensor, suffix: str = "") -> Report:
-    """Root mean squares over coordinates. The mean's is in reference standard deviations."""
+    """The errors in the moments of `samples` [n, d], against `reference` [m, d].
+
+    Each is a root mean square over coordinates, with `suffix` after its name. The mean's is in
+    reference standard deviations, and the others are relative.
+    """
     deviation = reference.std(0)
     errors = {
         "mean error": (samples.mean(0) - reference.mean(0)) / deviation,
@@ -25,13 +32,14 @@ def moment_errors(samples: Tensor, reference: Tensor, suffix: str = "") -> Repor
 
 
 def timed_samples(transport: TransportMap, count: int, seed: int) -> tuple[Tensor, Report]:
-    """Samples, and how independent they are. The effective size is the coordinates' median."""
+    """Samples [count, dim], and a report of their speed and independence.
+
+    The effective sample size is the median over coordinates.
+    """
     start = time.perf_counter()
     samples = transport.sample(count, seed)
-    seconds, size = (
-        time.perf_counter() - start,
-        float(effective_sample_size(samples[None]).median()),
-    )
+    seconds = time.perf_counter() - start
+    size = float(effective_sample_size(samples[None]).median())
     return samples, {
         "samples": count,
         "correlation of successive samples": float(autocorrelations(samples[None])[1].mean()),
@@ -41,7 +49,7 @@ def timed_samples(transport: TransportMap, count: int, seed: int) -> tuple[Tenso
 
 
 def diversity(samples: Tensor, reference: Tensor) -> float:
-    """The mean distance between two samples, over that between two of the reference."""
+    """The mean distance between rows of `samples` [n, d], over that of `reference` [m, d]."""
     ours, theirs = (
         torch.pdist(x[:: -(-len(x) // PAIRED_SAMPLES)]).mean() for x in (samples, reference)
     )

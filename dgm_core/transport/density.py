@@ -1,4 +1,4 @@
-"""A user's log density, checked at every call, and the affine frames that it is seen through."""
+"""A user's log density, checked at every call, and the affine maps that whiten it."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,8 +13,11 @@ LogDensity = Callable[[Tensor], Tensor]
 ROWS_AT_ONCE = 512
 
 
-class Frame(nn.Module):
-    """x = mean + root · y, so that y ~ N(0, I) gives a Gaussian with covariance root · rootᵀ."""
+class AffineMap(nn.Module):
+    """x = mean + root · y, from y [n, d] to x [n, d], with `mean` [d] and `root` [d, d].
+
+    y ~ N(0, I) gives a Gaussian with covariance root · rootᵀ.
+    """
 
     mean: Tensor
     root: Tensor
@@ -25,8 +28,8 @@ class Frame(nn.Module):
         self.register_buffer("root", root)
 
     @classmethod
-    def of_prior(cls, prior: Any, dim: int) -> "Frame":
-        """From a torch Gaussian, or a pair of mean and covariance."""
+    def of_prior(cls, prior: Any, dim: int) -> "AffineMap":
+        """The map from N(0, I) to `prior`: a torch Gaussian, or a mean and a covariance."""
         prior = prior.base_dist if isinstance(prior, Independent) else prior
         try:
             if isinstance(prior, Normal):
@@ -50,24 +53,25 @@ class Frame(nn.Module):
     def forward(self, whitened: Tensor) -> Tensor:
         return torch.addmm(self.mean, whitened.to(self.root), self.root.T)
 
-    def then(self, mean: Tensor, root: Tensor) -> "Frame":
-        """The frame that lies at `mean` and `root` in this one's coordinates."""
-        return Frame(self.forward(mean[None])[0], self.root @ root.to(self.root))
+    def then(self, mean: Tensor, root: Tensor) -> "AffineMap":
+        """The composition y ↦ self(mean + root · y)."""
+        return AffineMap(self.forward(mean[None])[0], self.root @ root.to(self.root))
 
 
 class Target:
-    """The log density as a function of a frame's coordinates."""
+    """The log density in whitened coordinates: y [n, dim] ↦ log_density(affine(y)) [n]."""
 
-    def __init__(self, log_density: LogDensity, frame: Frame) -> None:
-        self.log_density, self.frame = log_density, frame
-        self.dim, self.device = len(frame.mean), frame.mean.device
+    def __init__(self, log_density: LogDensity, affine: AffineMap) -> None:
+        self.log_density, self.affine = log_density, affine
+        self.dim, self.device = len(affine.mean), affine.mean.device
 
     def within(self, mean: Tensor, root: Tensor) -> "Target":
-        return Target(self.log_density, self.frame.then(mean, root))
+        """The same density, whitened further by y ↦ mean + root · y."""
+        return Target(self.log_density, self.affine.then(mean, root))
 
     def __call__(self, whitened: Tensor) -> Tensor:
         """−∞ is allowed here, for a point outside the support."""
-        points = self.frame(whitened)
+        points = self.affine(whitened)
         values = self.log_density(points)
         if not isinstance(values, Tensor) or values.shape != (len(points),):
             found = list(values.shape) if isinstance(values, Tensor) else type(values).__name__
@@ -79,7 +83,7 @@ class Target:
 
     @torch.enable_grad()
     def score(self, whitened: Tensor) -> tuple[Tensor, Tensor]:
-        """The log density and its gradient, both detached."""
+        """The log density [n] and its gradient [n, dim] at `whitened`, both detached."""
         parts = []
         for rows in whitened.detach().split(ROWS_AT_ONCE):
             values = self(rows.requires_grad_())
@@ -89,7 +93,9 @@ class Target:
                 )
             (gradient,) = torch.autograd.grad(values.sum(), rows)
             if not (finite := values.isfinite() & gradient.isfinite().all(1)).all():
-                _refuse(~finite, self.frame(rows), "log_density or its gradient is NaN or infinite")
+                _refuse(
+                    ~finite, self.affine(rows), "log_density or its gradient is NaN or infinite"
+                )
             parts.append((values.detach(), gradient))
         return torch.cat([part[0] for part in parts]), torch.cat([part[1] for part in parts])
 
@@ -97,5 +103,5 @@ class Target:
 def _refuse(faulty: Tensor, points: Tensor, complaint: str) -> None:
     if faulty.any():
         first = [f"{value:.4g}" for value in points[faulty][0, :6].tolist()]
-        place = ", ".join(first + ["…"] * (points.shape[1] > 6))
+        place = ", ".join([*first, "…"] if points.shape[1] > 6 else first)
         raise InputError(f"{complaint} at ({place}): it must be defined everywhere")

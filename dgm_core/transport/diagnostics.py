@@ -19,14 +19,13 @@ def r_hat(chains: Tensor) -> Tensor:
 
 
 def autocorrelations(chains: Tensor) -> Tensor:
-    """[lags, quantities]"""
+    """Each quantity's autocorrelation at each lag: [draws // 2, quantities]."""
     halves, within, pooled = _variances(chains)
     length, covariance = halves.shape[1], 0.0
     for half in halves:
         power = torch.fft.rfft(half - half.mean(0), 2 * length, 0).abs().square()
-        covariance = covariance + torch.fft.irfft(power, dim=0)[:length] / (length - 1) / len(
-            halves
-        )
+        autocovariance = torch.fft.irfft(power, dim=0)[:length] / (length - 1)
+        covariance = covariance + autocovariance / len(halves)
     return 1 - (within - covariance) / pooled
 
 

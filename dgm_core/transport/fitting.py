@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from dgm_core.errors import InputError
 from dgm_core.networks.mixture import GaussianMixture
-from dgm_core.ops import Backend
+from dgm_core.ops import Backend, using_backend
 from dgm_core.randomness import seeded
 from dgm_core.training import (
     MODEL_FILE,
@@ -31,9 +31,10 @@ from dgm_core.training import (
 from dgm_core.training.distributed import joined, on_first
 from dgm_core.training.loop import SimpleTask
 from dgm_core.training.schedules import warm_then_decay
-from dgm_core.transport.density import Frame, LogDensity, Target
+from dgm_core.transport.density import AffineMap, LogDensity, Target
+from dgm_core.transport.fingerprint import fingerprint, up_to_rounding
 from dgm_core.transport.flow import Flow, flow_loss
-from dgm_core.transport.laplace import is_standard_normal, laplace_frame
+from dgm_core.transport.laplace import is_standard_normal, laplace_approximation
 from dgm_core.transport.maps import FEW_DIMENSIONS, FieldShape, TransportMap, new_generator
 from dgm_core.transport.particles import tempered_particles
 from dgm_core.transport.svgd import svgd_loss
@@ -44,6 +45,7 @@ Observer = Callable[[Position, TransportMap], None]
 MAX_DIM = 10_000
 PARTICLES, SEARCH_DEVIATION = 16_384, 10.0
 DEFAULT_STEPS = 3000
+BATCH_SIZES = {"mixture": PARTICLES, "svgd": 512, "flow": 256}
 
 
 def fit_transport_map(
@@ -64,39 +66,39 @@ def fit_transport_map(
     device: str | torch.device = "cpu",
     backend: Backend = "auto",
 ) -> TransportMap:
-    """A map from noise to the law of `log_density`, which takes [n, dim] to [n].
+    """Train and return a map from noise to the law of `log_density`, from [n, dim] to [n].
 
-    `prior` is a Gaussian to whiten by: `log_density` is still the whole posterior. `generator`
-    takes noise [n, dim] to whitened samples. `field_shape` says that a sample is an image, for a
-    U-net. With `out`, the run is kept in that folder and the same call resumes it. `observer` is
-    called before each step.
+    `prior` is a Gaussian to whiten by: `log_density` is still the whole posterior. `generator` is
+    your own network, from noise [n, dim] to whitened samples. `field_shape` (height, width) says
+    that a sample is a field, for a U-net. `method` "auto" is "svgd" for your own generator,
+    "mixture" up to 12 dimensions, and otherwise "flow".
+
+    The budget is `steps` or `minutes`. With `out`, the run is kept in that folder and the same call
+    resumes it. `observer` is called before each step, with the position and the map so far.
     """
     started = time.monotonic()
     kind = _chosen(method, dim, generator, field_shape)
-    budget, folder = (
-        Budget.chosen(minutes, steps, DEFAULT_STEPS),
-        None if out is None else Path(out),
-    )
-    size = batch_size or {"mixture": PARTICLES, "svgd": 512, "flow": 256}[kind] // (
-        8 if field_shape else 1
-    )
+    budget = Budget.chosen(minutes, steps, DEFAULT_STEPS)
+    folder = None if out is None else Path(out)
+    size = batch_size or BATCH_SIZES[kind] // (8 if field_shape else 1)
     if not 2 <= size <= 2**20 or not 0 < learning_rate < math.inf:
         raise InputError("the batch size must be 2 to 1,048,576, and the learning rate positive")
-    with joined(device) as place:
+    with using_backend(backend), joined(device) as place:
         target = _first_target(log_density, dim, prior, kind, place)
         settings = {"method": kind, "batch size": size, "learning rate": learning_rate}
-        with claim_run(folder, settings | {"density": _fingerprint(target)}, seed) as run:
+        identity = settings | fingerprint(target, with_gradient=kind != "mixture")
+        with claim_run(folder, identity, seed, upgrade=up_to_rounding) as run:
             with seeded(run.seed, place):
                 target, found = _starting_map(
-                    target, kind, size, prior is not None, generator, field_shape, backend
+                    target, kind, size, prior is not None, generator, field_shape
                 )
             if found.method in ("svgd", "flow"):
                 budget = replace(budget, seconds=budget.seconds - (time.monotonic() - started))
-                _train(target, found, budget, run, size, learning_rate, observer, backend)
+                _train(target, found, budget, run, size, learning_rate, observer)
             elif folder:
                 on_first(lambda: found.save(folder / MODEL_FILE))
     found.generator.eval()
-    return found
+    return replace(found, backend=backend)
 
 
 def _chosen(
@@ -114,7 +116,9 @@ def _chosen(
         raise InputError(f"the mixture method takes up to {FEW_DIMENSIONS} dimensions: use flow")
     if method != "auto":
         return method
-    return "svgd" if generator is not None else "mixture" if dim <= FEW_DIMENSIONS else "flow"
+    if generator is not None:
+        return "svgd"
+    return "mixture" if dim <= FEW_DIMENSIONS else "flow"
 
 
 def _first_target(
@@ -122,26 +126,20 @@ def _first_target(
 ) -> Target:
     """In float32, unless the prior or the density's own values are float64."""
     deviation = SEARCH_DEVIATION if kind == "mixture" else 1.0
-    frame = Frame.of_prior(
+    affine = AffineMap.of_prior(
         torch.distributions.Normal(0.0, deviation) if prior is None else prior, dim
     )
-    target, origin = Target(log_density, frame.to(device)), torch.zeros(3, dim, device=device)
+    target, origin = Target(log_density, affine.to(device)), torch.zeros(3, dim, device=device)
     try:
         precise = target(origin).dtype == torch.float64
     except RuntimeError:  # a matrix product refuses mixed types
-        frame.to(torch.float32 if frame.mean.dtype == torch.float64 else torch.float64)
-        precise = target(origin).dtype == frame.mean.dtype == torch.float64
+        affine.to(torch.float32 if affine.mean.dtype == torch.float64 else torch.float64)
+        precise = target(origin).dtype == affine.mean.dtype == torch.float64
     with suppress(RuntimeError):
         if precise:
-            Target(log_density, copy.deepcopy(frame).double())(origin)
-            frame.double()
+            Target(log_density, copy.deepcopy(affine).double())(origin)
+            affine.double()
     return target
-
-
-def _fingerprint(target: Target) -> str:
-    """A few of the density's values, so that a folder does not resume with another."""
-    points = torch.randn(3, target.dim, generator=torch.Generator().manual_seed(0))
-    return " ".join(f"{value:.3g}" for value in target(points.to(target.device)).tolist())
 
 
 def _starting_map(
@@ -151,12 +149,9 @@ def _starting_map(
     within_prior: bool,
     generator: nn.Module | None,
     field_shape: FieldShape,
-    backend: Backend,
 ) -> tuple[Target, TransportMap]:
     own = generator is not None
-    network = (
-        new_generator(kind, target.dim, field_shape, backend) if generator is None else generator
-    )
+    network = new_generator(kind, target.dim, field_shape) if generator is None else generator
     network.to(target.device)
     if isinstance(network, GaussianMixture):
         points = tempered_particles(target, size)
@@ -164,11 +159,11 @@ def _starting_map(
         network.fit(torch.linalg.solve(root, (points - mean).T).T)
         target = target.within(mean, root)
     elif isinstance(network, Flow):
-        prior, target = target.frame, laplace_frame(target, within_prior)
+        prior, target = target.affine, laplace_approximation(target, within_prior)
         if is_standard_normal(target):
-            return target, TransportMap("gaussian", nn.Identity(), target.frame)
+            return target, TransportMap("gaussian", nn.Identity(), target.affine)
         network.aim_at(target, prior if within_prior else None)
-    return target, TransportMap(kind, network, target.frame, field_shape, own)
+    return target, TransportMap(kind, network, target.affine, field_shape, own)
 
 
 def _train(
@@ -179,7 +174,6 @@ def _train(
     size: int,
     learning_rate: float,
     observer: Observer | None,
-    backend: Backend,
 ) -> None:
     network = found.generator.train()
     trainable = (weight for weight in network.parameters() if weight.requires_grad)
@@ -191,7 +185,7 @@ def _train(
         if isinstance(network, Flow):
             loss, report = flow_loss(target, network, size)
         else:
-            loss, report = svgd_loss(target, network, size, position.furthest, backend)
+            loss, report = svgd_loss(target, network, size, position.furthest)
         learner.descend(loss, warm_then_decay(position))
         return report
 
@@ -200,8 +194,7 @@ def _train(
         found.save(run.folder / MODEL_FILE)
         return Snapshot()
 
-    parts: dict[str, Stateful] = {"generator": network, "frame": found.frame, "optimizer": learner}
-    if not train(
-        SimpleTask("transport", target.device, step, lambda: parts, publish), budget, run
-    ).step:
+    parts: dict[str, Stateful] = {"generator": network, "frame": found.affine, "optimizer": learner}
+    task = SimpleTask("transport", target.device, step, lambda: parts, publish)
+    if train(task, budget, run).step == 0:
         raise InputError("the minutes ran out before the first step: give it more")

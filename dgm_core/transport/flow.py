@@ -1,6 +1,8 @@
-"""A map with a known Jacobian, trained on the talk's objective itself: KL(G♯N(0, I) ‖ p).
+"""A normalising flow G, trained on the reverse KL divergence, KL(G♯N(0, I) ‖ p).
 
-It departs from a Gaussian only in the few directions where the target does (Brennan et al., 2020).
+That is the objective in Pengchuan Zhang, "Analysis and applications of deep generative models"
+(2018). G is a lazy map (Brennan et al., 2020): it departs from a Gaussian only in the few
+directions where the target does.
 """
 
 import torch
@@ -8,17 +10,17 @@ from torch import Tensor, nn
 
 from dgm_core.networks.images import UNet
 from dgm_core.networks.tables import mlp
-from dgm_core.ops import Backend
-from dgm_core.transport.density import Frame, Target
+from dgm_core.transport.density import AffineMap, Target
 
 DIRECTIONS, STEERED = 128, 12
 GRADIENT_SAMPLES, UNITS, WIDTH = 4096, 768, 64
 
 
 class Autoregressive(nn.Module):
-    """Scales and shifts each coordinate by a function of the later, or of the earlier, ones.
+    """A masked affine autoregressive layer (Kingma et al., 2016), on points [n, size].
 
-    The hidden units are products, since a first departure from a Gaussian is quadratic.
+    It scales and shifts each coordinate by a function of the later, or of the earlier, ones. The
+    hidden units are products, since a first departure from a Gaussian is quadratic.
     """
 
     sees: Tensor
@@ -40,6 +42,7 @@ class Autoregressive(nn.Module):
         self.second = nn.Parameter(torch.zeros(units, 2 * size))
 
     def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The moved points [n, size], and the log determinant [n] of the Jacobian."""
         value, gate = torch.addmm(self.bias, points, self.first * self.sees).chunk(2, 1)
         hidden = value * 2 * (gate / 4).tanh()
         shift, log_scale = (hidden @ (self.second * self.moves) * self.gain).chunk(2, 1)
@@ -48,7 +51,7 @@ class Autoregressive(nn.Module):
 
 
 class FieldSteering(nn.Module):
-    """A U-net reads the field, less its best-observed components, and then sets those.
+    """A coupling layer: a U-net reads the field, less its best-observed components, and sets those.
 
     Fine detail changes what sensors read, and the components that they see must make up for it.
     """
@@ -57,17 +60,17 @@ class FieldSteering(nn.Module):
     mean_field: Tensor
     from_field: Tensor
 
-    def __init__(self, field_shape: tuple[int, int], count: int, backend: Backend) -> None:
+    def __init__(self, field_shape: tuple[int, int], count: int) -> None:
         super().__init__()
         dim, self.field_shape = field_shape[0] * field_shape[1], field_shape
         self.register_buffer("to_field", torch.zeros(dim, dim))
         self.register_buffer("mean_field", torch.zeros(dim))
         self.register_buffer("from_field", torch.zeros(dim, count))
-        self.unet = UNet(1, 1, 8, backend)
+        self.unet = UNet(1, 1, 8)
         self.head = _starting_at_zero(mlp(2 * count, 2 * count, 2 * WIDTH, depth=2))
 
     def forward(self, rest: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
-        """A shift and a log scale for each steered component."""
+        """A shift and a log scale [n, count], from `rest` [n, dim] and `context` [n, count]."""
         field = torch.addmm(self.mean_field, rest, self.to_field).view(-1, 1, *self.field_shape)
         shift = self.unet(field, rest.new_ones(1, 1)).flatten(1) @ self.from_field
         more, log_scale = self.head(torch.cat([shift, context], 1)).chunk(2, 1)
@@ -75,9 +78,11 @@ class FieldSteering(nn.Module):
 
 
 class Flow(nn.Module):
+    """From noise [n, dim] to whitened samples. With `field_shape`, it ends in a U-net coupling."""
+
     basis: Tensor
 
-    def __init__(self, dim: int, field_shape: tuple[int, int] | None, backend: Backend) -> None:
+    def __init__(self, dim: int, field_shape: tuple[int, int] | None) -> None:
         super().__init__()
         size = min(dim, DIRECTIONS)
         self.steered = min(STEERED, size // 2)
@@ -85,15 +90,13 @@ class Flow(nn.Module):
         self.bends = nn.ModuleList(
             [Autoregressive(size, UNITS // 8, False), Autoregressive(size, UNITS, True)]
         )
-        self.mixing, self.offset = (
-            nn.Parameter(torch.zeros(size, size)),
-            nn.Parameter(torch.zeros(size)),
-        )
+        self.mixing = nn.Parameter(torch.zeros(size, size))
+        self.offset = nn.Parameter(torch.zeros(size))
         self.shift, self.log_scale = nn.Parameter(torch.zeros(dim)), nn.Parameter(torch.zeros(dim))
-        self.steering = FieldSteering(field_shape, self.steered, backend) if field_shape else None
+        self.steering = FieldSteering(field_shape, self.steered) if field_shape else None
 
     @torch.no_grad()
-    def aim_at(self, target: Target, prior: Frame | None) -> None:
+    def aim_at(self, target: Target, prior: AffineMap | None) -> None:
         """Take the directions in which the target's score departs most from N(0, I)'s.
 
         Those that the data narrows most, against the `prior`, come first and so depend on the rest.
@@ -105,11 +108,11 @@ class Flow(nn.Module):
         importance = departures.T @ departures
         importance = importance / torch.linalg.matrix_norm(importance)
         if prior is not None:
-            narrowing = torch.linalg.solve(target.frame.root, prior.root).float()
+            narrowing = torch.linalg.solve(target.affine.root, prior.root).float()
             importance = importance + 0.3 * narrowing @ narrowing.T
         self.basis.copy_(torch.linalg.eigh(importance)[1].flip(1)[:, : self.basis.shape[1]])
         if self.steering is not None:
-            root, mean = target.frame.root.float(), target.frame.mean.float()
+            root, mean = target.affine.root.float(), target.affine.mean.float()
             scale = root.square().sum(1).mean().sqrt()
             self.steering.to_field.copy_(root.T / scale)
             self.steering.mean_field.copy_((mean - mean.mean()) / scale)
@@ -121,13 +124,12 @@ class Flow(nn.Module):
         return self.with_log_jacobian(noise)[0]
 
     def with_log_jacobian(self, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Samples [n, dim] from `noise`, and the log determinant [n] of the Jacobian."""
         inside = noise @ self.basis
-        outside, log_jacobian = (
-            noise - inside @ self.basis.T,
-            self.mixing.trace() + self.log_scale.sum(),
-        )
-        for bend in self.bends:
-            inside, change = bend(inside)
+        outside = noise - inside @ self.basis.T
+        log_jacobian = self.mixing.trace() + self.log_scale.sum()
+        for layer in self.bends:
+            inside, change = layer(inside)
             log_jacobian = log_jacobian + change
         inside = inside @ (self.mixing.tril(-1) + self.mixing.diag().exp().diag()) + self.offset
         points = (outside + inside @ self.basis.T) * self.log_scale.exp() + self.shift
@@ -142,6 +144,7 @@ class Flow(nn.Module):
 
 
 def flow_loss(target: Target, flow: Flow, count: int) -> tuple[Tensor, dict[str, Tensor]]:
+    """A scalar with the reverse KL's gradient, from `count` samples, and the values to log."""
     noise = torch.randn(count, target.dim, device=target.device)
     samples, log_jacobian = flow.with_log_jacobian(noise)
     values, scores = target.score(samples)

@@ -1,4 +1,4 @@
-"""A Gaussian at the density's mode. It is the answer for a Gaussian, and otherwise a start."""
+"""The Laplace approximation: a Gaussian at the mode. Exact for a Gaussian, otherwise a start."""
 
 import torch
 from torch import Tensor
@@ -9,13 +9,15 @@ MAX_ROUNDS, ASCENT_STEPS = 8, 100
 CHECK_POINTS, TOLERANCE = 64, 0.02
 
 
-def laplace_frame(target: Target, within_prior: bool) -> Target:
+def laplace_approximation(target: Target, within_prior: bool) -> Target:
     """The target in coordinates where its mode is 0 and its curvature there is I.
 
     Curvature comes from differences of gradients one deviation apart, so the density needs no
     second derivative. Each round corrects the last, which copes with any conditioning.
+
+    `within_prior` says that `target` is already whitened by its prior.
     """
-    eye = torch.eye(target.dim).to(target.frame.root)
+    eye = torch.eye(target.dim).to(target.affine.root)
     target = target.within(_mode(target), eye)
     for round_ in range(MAX_ROUNDS):
         centre, ahead, behind = (
@@ -25,8 +27,9 @@ def laplace_frame(target: Target, within_prior: bool) -> Target:
         quadratic = bool((ahead + behind - 2 * centre).norm() <= 1e-3 * slope.norm())
         values, vectors = torch.linalg.eigh((slope + slope.T) / 2)
         # Data seldom widens a prior, so little curvature at the mode is a poor guide there.
-        values = values.abs().clamp(min=1e-4 if quadratic else 0.7 if within_prior else 0.01)
-        newton = vectors @ (centre[0] @ vectors / values) * quadratic
+        least = 0.7 if within_prior else 0.01
+        values = values.abs().clamp(min=1e-4 if quadratic else least)
+        newton = vectors @ (centre[0] @ vectors / values) if quadratic else torch.zeros_like(values)
         target = target.within(newton, vectors * values.rsqrt() @ vectors.T)
         settled = values.log().abs().max() < (0.1 if quadratic else 1) and newton.abs().max() < 0.1
         if settled or (not quadratic and (within_prior or round_ >= 2)):
@@ -41,7 +44,7 @@ def is_standard_normal(target: Target) -> bool:
 
 
 def _mode(target: Target) -> Tensor:
-    point = target.frame.mean.new_zeros(1, target.dim)
+    point = target.affine.mean.new_zeros(1, target.dim)
     search = torch.optim.LBFGS(
         [point], max_iter=ASCENT_STEPS, history_size=20, line_search_fn="strong_wolfe"
     )

@@ -14,7 +14,7 @@ from torch import Tensor
 from dgm_core.errors import InputError
 from dgm_core.randomness import CPU, seeded
 from dgm_core.training.progress import ProgressDisplay
-from dgm_core.transport.density import Frame, LogDensity
+from dgm_core.transport.density import AffineMap, LogDensity
 from dgm_core.transport.diagnostics import effective_sample_size, r_hat
 
 ACCEPTANCE, MAX_R_HAT = 0.25, 1.05
@@ -23,6 +23,8 @@ BLOCK, TUNING_BLOCKS, MAX_KEPT = 50, 40, 1000
 
 @dataclass(frozen=True)
 class Chains:
+    """The draws of an MCMC run, and its diagnostics."""
+
     draws: Tensor
     """[chains, kept, dim], after tuning, and thinned."""
     steps: int
@@ -40,13 +42,17 @@ class Chains:
 @torch.no_grad()
 def pcn(
     log_likelihood: LogDensity,
-    prior: Frame,
+    prior: AffineMap,
     chains: int = 4,
     effective_size: float = 400,
     max_minutes: float = 120,
     seed: int | None = None,
 ) -> Chains:
-    """Run until R-hat is under 1.05 everywhere, and the median effective size is reached."""
+    """Sample prior × likelihood, where `log_likelihood` maps [n, dim] to [n].
+
+    It runs `chains` chains until R-hat is under 1.05 in every coordinate and the median effective
+    size reaches `effective_size`. It raises after `max_minutes`.
+    """
     with seeded(seed, CPU, "mcmc"), ProgressDisplay("mcmc", log_lines=True) as display:
         sampler, started = _Sampler(log_likelihood, prior, chains), time.monotonic()
         for block in range(TUNING_BLOCKS):
@@ -79,7 +85,7 @@ def pcn(
 
 
 class _Sampler:
-    def __init__(self, log_likelihood: LogDensity, prior: Frame, chains: int) -> None:
+    def __init__(self, log_likelihood: LogDensity, prior: AffineMap, chains: int) -> None:
         self.log_likelihood, self.prior, self.beta = log_likelihood, prior, 0.3
         self.offsets = self._from_prior(chains)
         self.values = log_likelihood(prior.mean + self.offsets)

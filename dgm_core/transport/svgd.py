@@ -12,46 +12,48 @@ from torch import Tensor, nn
 from dgm_core.errors import InputError
 from dgm_core.networks.images import UNet
 from dgm_core.networks.tables import Generator, mlp
-from dgm_core.ops import Backend, kernel_sums
+from dgm_core.ops import kernel_sums
 from dgm_core.transport.density import Target
 
 FIRST_TEMPERATURE, COOLED_BY = 1e-3, 0.6
 MEDIAN_POINTS = 128
 
 
-def stein_direction(points: Tensor, scores: Tensor, backend: Backend = "auto") -> Tensor:
-    """φ at each point, scaled by the mean kernel sum, under Gaussian kernels of three widths.
+def stein_direction(points: Tensor, scores: Tensor) -> Tensor:
+    """φ [n, d] at `points` [n, d] with these `scores` [n, d], over the mean kernel sum.
 
-    A point's term with itself is left out. In high dimension it outweighs all the others, and the
-    points collapse onto the mode.
+    The kernel is Gaussian, at three widths. A point's term with itself is left out: in high
+    dimension it outweighs all the others, and the points collapse onto the mode.
     """
     median = torch.pdist(points[:MEDIAN_POINTS]).median().clamp(min=1e-6)
     widest = median / math.sqrt(2 * math.log(len(points)))
     sigmas = widest * torch.tensor([2.0, 0.5, 0.125], device=points.device)
     points, ones = points - points.mean(0), torch.ones_like(points[:, :1])
     drift, push = (
-        kernel_sums(
-            points, points, torch.cat([values, ones], 1), sigmas, "gaussian", order, True, backend
-        )
+        kernel_sums(points, points, torch.cat([values, ones], 1), sigmas, "gaussian", order, True)
         for order, values in enumerate((scores, points))
     )
     return (drift[:, :-1] + 2 * (push[:, :-1] - points * push[:, -1:])) / drift[:, -1].mean()
 
 
 def svgd_loss(
-    target: Target, generator: nn.Module, count: int, progress: float, backend: Backend
+    target: Target, generator: nn.Module, count: int, progress: float
 ) -> tuple[Tensor, dict[str, Tensor]]:
-    """The target cools from N(0, I), so that samples spread over the modes before they part."""
+    """A scalar whose gradient moves `count` samples along φ, and the values to log.
+
+    As `progress` goes from 0 to 1 the target is annealed from N(0, I), so that samples spread over
+    the modes before those part.
+    """
     samples = generator(torch.randn(count, target.dim, device=target.device))
     if not isinstance(samples, Tensor) or samples.shape != (count, target.dim):
         raise InputError(f"the generator must map noise [n, {target.dim}] to the same shape")
     points, weight = samples.detach(), FIRST_TEMPERATURE ** max(0.0, 1 - progress / COOLED_BY)
     values, scores = target.score(points)
-    direction = stein_direction(points, weight * scores - (1 - weight) * points, backend)
+    direction = stein_direction(points, weight * scores - (1 - weight) * points)
     return -(direction * samples).sum(1).mean(), {"log_density": values.mean()}
 
 
-class Coded(Generator):
+class DiscreteLatentGenerator(Generator):
     """For few dimensions, where the modes may be separate. It draws its own noise and codes."""
 
     def forward(self, noise: Tensor) -> Tensor:  # type: ignore[override]
@@ -59,6 +61,8 @@ class Coded(Generator):
 
 
 class ResidualMlp(nn.Module):
+    """From noise [n, dim] to the scaled noise plus an MLP of it."""
+
     def __init__(self, dim: int) -> None:
         super().__init__()
         self.scale, self.shift = nn.Parameter(torch.ones(dim)), mlp(dim, dim, 128, smooth=False)
@@ -69,9 +73,11 @@ class ResidualMlp(nn.Module):
 
 
 class ResidualUNet(nn.Module):
-    def __init__(self, field_shape: tuple[int, int], backend: Backend) -> None:
+    """From noise [n, height · width] to the noise plus a U-net of it."""
+
+    def __init__(self, field_shape: tuple[int, int]) -> None:
         super().__init__()
-        self.field_shape, self.unet = field_shape, UNet(1, 1, 8, backend)
+        self.field_shape, self.unet = field_shape, UNet(1, 1, 8)
         self.shift = nn.Parameter(torch.zeros(math.prod(field_shape)))
 
     def forward(self, noise: Tensor) -> Tensor:

@@ -1,4 +1,7 @@
-"""The talk's inverse problem: a log permeability field from a few noisy pressure readings."""
+"""An inverse problem: a log permeability field u from a few noisy pressure readings.
+
+It is from Pengchuan Zhang, "Analysis and applications of deep generative models" (2018).
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,10 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from dgm_core.data.tables import read_csv
+from dgm_core.data.tables import NO_HINTS, TableHints, read_csv
 from dgm_core.errors import InputError
 from dgm_core.randomness import seeded
-from dgm_core.transport.density import Frame
+from dgm_core.transport.density import AffineMap
 from dgm_core.transport.pressure import cell_centres, solve_pressure
 
 SIDE = 40
@@ -24,7 +27,9 @@ TRUTH_SEED = 0
 
 @dataclass(frozen=True)
 class Elliptic:
-    prior: Frame
+    """The prior, the forward model and the readings [k]. A field u is flattened to [side²]."""
+
+    prior: AffineMap
     source: Tensor
     sensors: Tensor
     """[k, 2]: x and y."""
@@ -32,29 +37,33 @@ class Elliptic:
     noise: float
     """The readings' standard deviation."""
     truth: Tensor | None
-    """Known only where the readings are simulated."""
+    """ExactTarget only where the readings are simulated."""
 
     @property
     def side(self) -> int:
         return len(self.source)
 
     def pressure(self, u: Tensor) -> Tensor:
+        """The pressure [n, side, side] for fields `u` [n, side²]."""
         return solve_pressure(u.reshape(-1, self.side, self.side), self.source)
 
     def predict(self, u: Tensor) -> Tensor:
-        """[n, k] from `u` [n, side²], by bilinear interpolation."""
+        """The sensors' readings [n, k] for `u` [n, side²], by bilinear interpolation."""
         grid = (2 * self.sensors - 1).to(u)[None, None]
         return F.grid_sample(self.pressure(u)[None], grid, "bilinear", "border", False)[0, :, 0]
 
     def log_likelihood(self, u: Tensor) -> Tensor:
+        """[n] for `u` [n, side²], up to a constant."""
         return -((self.predict(u) - self.readings.to(u)) / self.noise).square().sum(1) / 2
 
     def whiten(self, u: Tensor) -> Tensor:
+        """`u` [n, side²] in coordinates where the prior is N(0, I)."""
         root = self.prior.root.to(u)
         whitened: Tensor = torch.linalg.solve_triangular(root.T, u, upper=True, left=False)
         return whitened
 
     def log_density(self, u: Tensor) -> Tensor:
+        """The log posterior [n] at `u` [n, side²], up to a constant."""
         return self.log_likelihood(u) - self.whiten(u).square().sum(1) / 2
 
     def best_observed(self, samples: Tensor, count: int = 10) -> Tensor:
@@ -66,15 +75,26 @@ class Elliptic:
         return directions[: min(count, len(self.sensors))].T
 
 
-def elliptic(table: Path | None = None, noise: float | None = None, side: int = SIDE) -> Elliptic:
-    """`table` has the sensors' x and y, and may have their pressure. Otherwise it is simulated."""
+def elliptic(
+    table: Path | None = None,
+    noise: float | None = None,
+    side: int = SIDE,
+    hints: TableHints = NO_HINTS,
+) -> Elliptic:
+    """The problem on a `side` × `side` grid, with readings of standard deviation `noise`.
+
+    `table` is a CSV file of the sensors' x and y, by default a 5 × 5 grid. Unless it also has their
+    pressure, the readings are simulated.
+    """
     if noise is not None and not 0 < noise < math.inf:
         raise InputError(f"the noise must be a positive number, not {noise}")
     axis = torch.linspace(0.1, 0.9, 5)
-    sensors, readings = _read_sensors(table) if table else (torch.cartesian_prod(axis, axis), None)
+    sensors, readings = torch.cartesian_prod(axis, axis), None
+    if table:
+        sensors, readings = _read_sensors(table, hints)
     cells = cell_centres(side).flatten(0, 1)
     covariance = PRIOR_DEVIATION**2 * (-torch.cdist(cells, cells) / PRIOR_LENGTH).exp()
-    prior = Frame(torch.zeros(side**2), torch.linalg.cholesky(covariance).float().contiguous())
+    prior = AffineMap(torch.zeros(side**2), torch.linalg.cholesky(covariance).float().contiguous())
     bumps = (
         -torch.cdist(cells, torch.tensor(list(BUMPS)).double()).square() / (2 * BUMP_WIDTH**2)
     ).exp()
@@ -93,8 +113,8 @@ def elliptic(table: Path | None = None, noise: float | None = None, side: int = 
     return replace(problem, readings=readings, noise=noise, truth=truth[0])
 
 
-def _read_sensors(table: Path) -> tuple[Tensor, Tensor | None]:
-    array, names = read_csv(table)
+def _read_sensors(table: Path, hints: TableHints) -> tuple[Tensor, Tensor | None]:
+    array, names = read_csv(table, hints)
     values, found = torch.from_numpy(array).float(), [name.lower() for name in names or ()]
     if values.shape[1] not in (2, 3) or (
         names and sorted(found) not in (["x", "y"], ["pressure", "x", "y"])

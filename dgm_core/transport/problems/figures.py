@@ -21,6 +21,7 @@ def snapshots_figure(snapshots: Mapping[str, Tensor], exact: Tensor) -> Figure:
 
 
 def signal_figure(samples: Tensor, exact: Tensor) -> Figure:
+    """The mean and deviation of each coordinate, for `samples` and `exact`, both [n, dim]."""
     figure, ((left, right),) = panels(1, 2, 5.5, 3.4)
     for rows, colour, name, width in (
         (exact, DATA_COLOUR, "exact", 4),

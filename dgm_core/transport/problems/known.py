@@ -15,20 +15,23 @@ BEND = 0.5
 
 
 @dataclass(frozen=True)
-class Known:
+class ExactTarget:
+    """A log density, and `exact`, which gives true samples [count, dim] of it."""
+
     dim: int
     log_density: LogDensity
     exact: Callable[[int], Tensor]
     prior: MultivariateNormal | None = None
 
 
-def gaussians() -> Known:
+def gaussians() -> ExactTarget:
+    """Eight Gaussians on a ring."""
     mixture = MIXTURES["8-gaussians"]
     prior = MultivariateNormal(torch.zeros(2), 4 * torch.eye(2))
-    return Known(2, mixture.log_density, mixture.sample, prior)
+    return ExactTarget(2, mixture.log_density, mixture.sample, prior)
 
 
-def banana() -> Known:
+def banana() -> ExactTarget:
     """x ~ N(0, 2²), and y ~ N(x²/2, ½²)."""
 
     def log_density(points: Tensor) -> Tensor:
@@ -39,7 +42,7 @@ def banana() -> Known:
         x = 2 * torch.randn(count)
         return torch.stack([x, BEND * x**2 + torch.randn(count) / 2], 1)
 
-    return Known(2, log_density, exact)
+    return ExactTarget(2, log_density, exact)
 
 
 class LinearGaussian:
@@ -70,8 +73,9 @@ class LinearGaussian:
         log_prior: Tensor = self.prior.log_prob(points.cpu())
         return self.log_likelihood(points) + log_prior.to(points)
 
-    def known(self) -> Known:
+    def known(self) -> ExactTarget:
+        """The problem, with its closed-form posterior as the exact sampler."""
         dim = len(self.prior.mean)
-        return Known(
+        return ExactTarget(
             dim, self.log_density, lambda count: self.posterior.sample((count,)), self.prior
         )

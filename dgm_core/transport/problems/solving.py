@@ -14,7 +14,6 @@ from dgm_core.data.toy import MIXTURES
 from dgm_core.io.files import replace_atomically
 from dgm_core.io.model_file import ModelFormat
 from dgm_core.io.plotting import save_figure
-from dgm_core.ops import Backend
 from dgm_core.randomness import seeded
 from dgm_core.training import Position, position_in
 from dgm_core.transport.criteria import Report, diversity, moment_errors, timed_samples
@@ -33,25 +32,28 @@ REPORT_FILE = "report.json"
 
 @dataclass(frozen=True)
 class Options:
+    """The arguments of `fit_transport_map` that `dgm posterior` sets."""
+
     out: Path
     seed: int = 0
     method: MethodName = "auto"
     steps: int | None = None
     minutes: float | None = None
     device: str = "cpu"
-    backend: Backend = "auto"
 
 
 def solve_known(name: str, dim: int, options: Options) -> Report:
-    """The mixture uses the talk's SVGD unless told otherwise, so there is training to watch."""
+    """Fit a map to "gaussians", "banana" or "linear" (in `dim` dimensions), and report on it.
+
+    The report and a figure are also written to the run's folder. "gaussians" uses SVGD unless told
+    otherwise, so that there is training to watch.
+    """
     problem = known.LinearGaussian(dim).known() if name == "linear" else getattr(known, name)()
     snapshots: dict[str, Tensor] = {}
 
     def observer(position: Position, transport: TransportMap) -> None:
-        if (
-            len(snapshots) < sum(mark <= position.fraction for mark in SNAPSHOTS_AT)
-            and problem.dim == 2
-        ):
+        due = sum(mark <= position.fraction for mark in SNAPSHOTS_AT)
+        if problem.dim == 2 and len(snapshots) < due:
             snapshots[f"step {position.step}"] = transport.sample(SNAPSHOT_SAMPLES, 0)
 
     method = "svgd" if name == "gaussians" and options.method == "auto" else options.method
@@ -85,7 +87,10 @@ def solve_known(name: str, dim: int, options: Options) -> Report:
 
 
 def solve_elliptic(problem: Elliptic, options: Options, reference_size: float | None) -> Report:
-    """`reference_size` is the effective sample size to ask of MCMC, or None to go without."""
+    """Fit a map to `problem` and report on it, also into the run's folder.
+
+    `reference_size` is the effective sample size to ask of MCMC, or None to go without.
+    """
     prior = MultivariateNormal(problem.prior.mean, scale_tril=problem.prior.root)
     shape = problem.side, problem.side
     transport, report = _fit(
@@ -104,16 +109,14 @@ def solve_elliptic(problem: Elliptic, options: Options, reference_size: float | 
     reference = chains.draws.flatten(0, 1)
     directions = problem.best_observed(reference[:: len(reference) // 16])
     with seeded(options.seed + 1):
-        observed, truly, unmoved = (
+        of_map, of_mcmc, of_prior = (
             problem.whiten(x) @ directions for x in (samples, reference, prior.sample((SAMPLES,)))
         )
-    rate, its_rate = (
-        float(report["effective samples a second"]),
-        chains.effective_size / chains.seconds,
-    )
+    rate = float(report["effective samples a second"])
+    its_rate = chains.effective_size / chains.seconds
     saving = 1 / its_rate - 1 / rate
-    report |= moment_errors(samples, reference) | moment_errors(observed, truly, ", best-observed")
-    report |= moment_errors(unmoved, truly, ", best-observed, of the prior")
+    report |= moment_errors(samples, reference) | moment_errors(of_map, of_mcmc, ", best-observed")
+    report |= moment_errors(of_prior, of_mcmc, ", best-observed, of the prior")
     report |= {
         "diversity": diversity(samples, reference),
         "MCMC steps a chain": chains.steps,

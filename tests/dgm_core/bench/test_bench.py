@@ -28,13 +28,18 @@ def few_rounds(monkeypatch):
         ("penalty_kernel", [3, 50]),
     ],
 )
-def test_each_case_agrees_with_its_rivals(operator, shape):
+def test_each_case_agrees_with_its_baselines(operator, shape):
     result = compare(operator, shape, CPU, LIMITS, rounds=2, compiled=False)
-    assert {"fused", "eager"} <= result.rivals.keys() and not result.left_out
-    assert (
-        result.speedup
-        == result.rivals[result.best_rival].median_ms / result.rivals["fused"].median_ms
+    assert {"fused", "eager"} <= result.implementations.keys() and not result.left_out
+
+
+def test_the_speedup_is_over_the_fastest_baseline(monkeypatch):
+    times = {"fused": 2.0, "eager": 9.0, "sdpa": 5.0}
+    monkeypatch.setattr(
+        "dgm_core.bench.compare.time_in_turns", lambda runs, _: {n: (times[n], 0) for n in runs}
     )
+    result = compare("word_attention", [2, 5, 6, 3], CPU, LIMITS, compiled=False)
+    assert (result.best_baseline, result.speedup) == ("sdpa", 2.5)
 
 
 def test_a_wrong_kernel_is_not_timed(monkeypatch):
@@ -67,5 +72,5 @@ def test_the_command_prints_clean_json_and_draws(tmp_path):
     run = python("-m", "dgm_core", "bench", "mmd2", *options)
     assert run.returncode == 0, run.stderr
     (result,) = json.loads(run.stdout)["results"]
-    assert {"fused", "eager", "compiled"} <= result["rivals"].keys()
+    assert {"fused", "eager", "compiled"} <= result["implementations"].keys()
     assert Image.open(tmp_path / "plot.png").width > 100

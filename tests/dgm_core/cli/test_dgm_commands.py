@@ -5,9 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from dgm_core.cli import main
+from dgm_core.distances import frechet_distance
+from dgm_core.training import position_in
 from tests.support import ROOT, TORCHRUN, python
 
 
@@ -83,6 +86,35 @@ def test_compare_scores_training_data_best(dgm):
     assert data["modes"] == "8/8" and [row["method"] for row in others] == ["gmmn", "gan"]
     assert all(row["sliced_w2"] > data["sliced_w2"] and row["in_a_mode"] < 0.5 for row in others)
     assert Image.open("comparison/comparison.png").width > 600
+
+
+def test_compare_keeps_earlier_rows_and_holds_all_to_one_budget(dgm):
+    def compare(arguments, fails=False):
+        return dgm(f"compare {arguments} --data table.csv --seed 0 --json", fails)
+
+    compare("gmmn --steps 2")
+    assert [row["method"] for row in json.loads(compare("gan --steps 4"))] == [
+        "data",
+        "gmmn",
+        "gan",
+    ]
+    assert [position_in(Path("comparison", name), name).step for name in ("gmmn", "gan")] == [4, 4]
+    assert "gmmn" in Path("comparison/comparison.md").read_text()
+    for budget in ("--steps 3", "--minutes 0.000001"):
+        assert "over this budget" in compare(f"vae {budget}", fails=True)
+
+
+def test_a_models_samples_are_read_back_whatever_its_columns_are_called(dgm):
+    rows = np.random.default_rng(0).normal(size=(50, 2))
+    np.savetxt("doses.csv", rows, delimiter=",", header="-10,20", comments="")
+    assert "--header" in dgm("train vae --data doses.csv --out run", fails=True)
+    dgm("train vae --data doses.csv --out run --steps 2 --header")
+    dgm("sample run -n 30 --out samples.csv")
+    dgm("encode run --data samples.csv --out codes.npy")
+    assert np.load("codes.npy").shape == (30, 2)
+    found = json.loads(dgm("distance doses.csv samples.csv --header --kind frechet --json"))
+    samples = np.loadtxt("samples.csv", delimiter=",", skiprows=1)
+    assert found["frechet"] == pytest.approx(frechet_distance(*map(torch.tensor, (rows, samples))))
 
 
 def test_posterior_and_study_write_figures_and_clean_json(dgm):

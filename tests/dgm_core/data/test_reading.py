@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
 
-from dgm_core.data.dataset import load_data
-from dgm_core.data.tables import read_csv, write_csv
+from dgm_core.data.dataset import Data, load_data
+from dgm_core.data.tables import TableHints, read_csv, write_csv
 from dgm_core.data.toy import TOY_SETS
 from dgm_core.errors import InputError
 
@@ -27,6 +27,12 @@ CLEAN = "größe,mass\n1.5,-2\n3,4e2\n"
         ("Measurements\n\n" + CLEAN.replace("\n", ",\n\n")).encode(),
         '"größe", "mass"\n"1.5", −2\n 3 ,400'.encode(),
         ",größe,mass\n0,1.5,-2\n1,3,400\n".encode(),
+        ",größe,mass\n71,1.5,-2\n4,3,400\n".encode(),
+        ",,größe,mass\nnorth,7,1.5,-2\nsouth,7,3,400\n".encode(),
+        ",Unnamed: 0,größe,mass\n0,71,1.5,-2\n1,4,3,400\n".encode(),
+        "# größe mass\n  1.5   -2\n  3    400\n".encode(),
+        ("Eggs by nest, second visit\n" + CLEAN).encode(),
+        ("1998\n" + CLEAN).encode(),
     ],
 )
 def test_tables_as_people_save_them(tmp_path, content):
@@ -47,6 +53,10 @@ def test_tables_as_people_save_them(tmp_path, content):
         ("a;b\n1,234;2\n3;4\n", "thousands or decimals"),
         ("a,b\ncm,kg\n1,2\n3,4\n", "row 2, column 'a': 'cm'"),
         ("a,b\n", "no row of numbers"),
+        ("", "no row of numbers"),
+        ("a,b\n1,2\n3,2024_01\n", "'2024_01' is not a number"),
+        ('a,b\n1,"2\n3,4\n', "quotation mark"),
+        pytest.param("a,b\n" + "1,2\n" * 70_000 + "3,x\n", "row 70002, column 'b'", id="late"),
     ],
 )
 def test_a_bad_cell_is_named(tmp_path, text, message):
@@ -79,6 +89,65 @@ def test_written_tables_read_back_exactly(tmp_path_factory, values):
 def test_numbers_as_people_write_them(tmp_path, text):
     (tmp_path / "a.csv").write_text(text, encoding="utf-8")
     assert read_csv(tmp_path / "a.csv")[0].tolist() == [[1712.5, -2]]
+
+
+def read(folder, text, **hints):
+    (folder / "a.csv").write_text(text)
+    values, names = read_csv(folder / "a.csv", TableHints(**hints))
+    return values.tolist(), names
+
+
+@pytest.mark.parametrize(
+    ("first", "rest"),
+    [
+        ("550,560,575", "0.2,0.4,0.3\n0.1,0.5,0.6\n"),
+        ("550.5,551.5,552.5", "0.2,0.4,0.3\n0.1,0.5,0.6\n"),
+        ("2011,2012", "1500,2500\n12,40\n"),
+        ("0,1,2", "4,6,8\n9,1,1\n"),
+        ("8812,5107", "3,4\n5,1\n" * 6),
+    ],
+)
+def test_a_numeric_header_is_never_guessed(tmp_path, first, rest):
+    with pytest.raises(InputError, match=r"row 1.*--header or --no-header"):
+        read(tmp_path, f"{first}\n{rest}")
+    rows = [[float(cell) for cell in line.split(",")] for line in [first, *rest.split()]]
+    assert read(tmp_path, f"{first}\n{rest}", header=True) == (rows[1:], tuple(first.split(",")))
+    assert read(tmp_path, f"{first}\n{rest}", header=False) == (rows, None)
+
+
+@pytest.mark.parametrize(
+    ("text", "rows", "names"),
+    [
+        ("12 345.5\n7 120.5\n", [[12, 345.5], [7, 120.5]], None),
+        ("0,1\n1,1\n0,1\n", [[0, 1], [1, 1], [0, 1]], None),
+        (",0,1\n5,3,4\n2,6,7\n", [[3, 4], [6, 7]], ("0", "1")),
+        (",b\n0.5,1\n1.5,2\n", [[0.5, 1], [1.5, 2]], ("column 1", "b")),
+        ("a;b\n2.375;1\n0.5;2\n", [[2.375, 1], [0.5, 2]], ("a", "b")),
+        ("a;b\n2.375;1\n1.000.000;2\n", [[2375, 1], [1e6, 2]], ("a", "b")),
+        ("a,b\n2.375,1\n12,2\n", [[2.375, 1], [12, 2]], ("a", "b")),
+    ],
+)
+def test_a_clear_file_needs_no_option(tmp_path, text, rows, names):
+    assert read(tmp_path, text) == (rows, names)
+
+
+@pytest.mark.parametrize("delimiter", ";\t")
+def test_points_that_may_group_thousands_are_never_guessed(tmp_path, delimiter):
+    text = "a;b\n2.375;1\n640;2\n31.000;3\n".replace(";", delimiter)
+    with pytest.raises(InputError, match=r"row 2: the mark in 2\.375.*--decimal comma"):
+        read(tmp_path, text)
+    assert read(tmp_path, text, decimal="comma")[0] == [[2375, 1], [640, 2], [31000, 3]]
+    assert read(tmp_path, text, decimal="point")[0] == [[2.375, 1], [640, 2], [31, 3]]
+
+
+@pytest.mark.parametrize("names", [("-log(p)", "=b"), ("2011", "2012"), ("-5", "dose")])
+def test_a_written_table_matches_the_columns_that_it_came_from(tmp_path, names):
+    values = torch.tensor([[0.5, 1.5], [2.5, 3.5], [4.5, 0.5]]).double()
+    write_csv(tmp_path / "a.csv", values.numpy(), names)
+    assert torch.equal(
+        load_data(tmp_path / "a.csv").in_order_of(names[::-1]).values, values.flip(1)
+    )
+    assert Data(values, names).in_order_of(load_data(tmp_path / "a.csv").columns).values is values
 
 
 def test_a_column_name_is_never_a_formula(tmp_path):
@@ -114,4 +183,8 @@ def test_mnist_files_and_image_folders(tmp_path):
 @pytest.mark.parametrize("name", TOY_SETS)
 def test_built_in_sets_are_always_the_same(name):
     assert load_data(name).values.shape == (10_000, 2)
-    assert load_data(name).digest() == load_data(name).digest()
+    digests = []
+    for seed in (1, 2):
+        torch.manual_seed(seed)
+        digests.append(load_data(name).digest())
+    assert digests[0] == digests[1]

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import torch
 
@@ -5,6 +7,7 @@ import dgm_core
 from dgm_core.data.toy import Mixture
 from dgm_core.errors import InputError
 from dgm_core.networks.tables import Generator
+from dgm_core.suite.memorisation import nearest_row_ratio
 from tests.support import DEVICES
 
 MIXTURE = Mixture(torch.tensor([[5000.0, -40.0], [5300.0, 160.0]]), 20.0, (3, 1))
@@ -55,6 +58,40 @@ def test_exact_score_matching_names_the_sliced_form_before_making_a_folder(tmp_p
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.parametrize(
+    ("method", "shape", "setting"),
+    [
+        ("wgan", (2,), "penalty_weight"),
+        ("vae", (2,), "pixel_deviation"),
+        ("gan", (1, 8, 8), "instance_noise"),
+        ("wgan-gp", (1, 8, 8), "codes"),
+        ("gmmn", (1, 8, 8), "codes"),
+    ],
+)
+def test_a_setting_without_effect_is_refused(method, shape, setting):
+    with pytest.raises(InputError, match=f"{method} does not use {setting}"):
+        dgm_core.fit(method, torch.rand(9, *shape), **{setting: 1})
+
+
+def test_gmmn_takes_a_number_of_codes(table):
+    assert len(dgm_core.fit("gmmn", table, steps=1, codes=3).method.generator.centres) == 3
+
+
+@pytest.mark.parametrize(
+    ("method", "as_stored"),
+    [("wgan", lambda s: s.update(penalty_weight=5.0)), ("gmmn", lambda s: s.pop("codes"))],
+)
+def test_a_run_with_the_settings_of_release_0_3_0_resumes(table, tmp_path, method, as_stored):
+    dgm_core.fit(method, table, 0, steps=1, out=tmp_path)
+    stored = json.loads((tmp_path / "run.json").read_text())
+    as_stored(stored["setting"])
+    (tmp_path / "run.json").write_text(json.dumps(stored))
+    dgm_core.fit(method, table, 0, steps=2, out=tmp_path)
+    checkpoint = torch.load(tmp_path / f"{method}.checkpoint")
+    assert checkpoint["position"]["step"] == 2 and "average" in checkpoint["parts"]
+    assert ("critic.waves.frequencies" in checkpoint["parts"]["method"]) == (method == "wgan")
+
+
 def test_a_seed_fixes_the_result_and_leaves_the_callers_random_state(table):
     before = torch.get_rng_state()
     first, second, other = (
@@ -86,12 +123,12 @@ def test_an_interrupted_run_resumes_to_the_same_model(table, tmp_path, monkeypat
     assert torch.equal(run("broken").sample(9, 0), unbroken.sample(9, 0))
 
 
-def test_a_stray_code_gives_no_samples():
+def test_an_outlier_code_gives_no_samples():
     torch.manual_seed(0)
     generator = Generator(2, 16)
     generator.centres.data[7] = 10
     assert generator(5000).abs().max() > 30
-    generator.drop_strays(torch.randn(1000, 2))
+    generator.prune_outlier_codes(torch.randn(1000, 2))
     assert generator(5000).abs().max() < 4
 
 
@@ -101,3 +138,14 @@ def test_only_autoencoders_encode(table):
     assert (model.reconstruct(table) - table).norm(dim=1).median() < 40
     with pytest.raises(InputError, match="not an autoencoder"):
         dgm_core.fit("gan", table, 0, steps=1).encode(table)
+
+
+def test_the_nearest_row_ratio_tells_copies_from_new_rows(tmp_path):
+    torch.manual_seed(0)
+    training, fresh = torch.randn(2, 400, 6)
+    assert nearest_row_ratio(fresh, training) == pytest.approx(1, abs=0.08)
+    assert nearest_row_ratio(training + 0.01 * fresh, training) < 0.05
+    model = dgm_core.fit("gmmn", training, 0, steps=2, out=tmp_path)
+    logged = json.loads((tmp_path / "losses.jsonl").read_text().splitlines()[-1])
+    expected = nearest_row_ratio(model.sample(500, 0), training)
+    assert logged["nearest_row_ratio"] == pytest.approx(expected, rel=0.1)

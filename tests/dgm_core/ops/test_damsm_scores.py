@@ -49,6 +49,18 @@ def test_matches_float64(device, backend, shape, gammas):
     assert_relative(found, exact, floor=0.01)
 
 
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("blank", [slice(None), slice(3)], ids=["all regions", "some regions"])
+def test_matches_float64_on_regions_of_zeros(device, blank):
+    regions, words, lengths = problem()
+    regions[0, blank] = 0
+    exact = with_gradients(lambda *x: by_definition(*x, lengths), doubles(regions, words))
+    inputs = [regions.to(device), words.to(device)]
+    assert_relative(
+        with_gradients(lambda *x: damsm_scores(*x, lengths, 4, 5, "fused"), inputs), exact
+    )
+
+
 def test_a_blank_image_and_a_large_gamma_stay_finite():
     regions, words, lengths = problem()
     regions[0] = 0

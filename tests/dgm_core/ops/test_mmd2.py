@@ -140,10 +140,22 @@ def test_learned_bandwidths_get_their_gradient():
 
 @pytest.mark.parametrize("size", [2, 12])
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_nan_is_not_hidden(size, kernel):
+@pytest.mark.parametrize("fault", [torch.nan, torch.inf, -torch.inf])
+@pytest.mark.parametrize("backend", ["fused", "torch"])
+def test_nan_and_infinity_are_not_hidden(size, kernel, fault, backend):
     x, y = samples(9, 8, size)
-    x[4, 1] = torch.nan
-    assert mmd2(x, y, kernel=kernel).isnan()
+    x[4, 1] = fault
+    assert mmd2(x, y, kernel=kernel, backend=backend).isnan()
+    assert kernel_sums(y, x, torch.ones(9, 1), kernel=kernel, backend=backend).isnan().all()
+
+
+@pytest.mark.parametrize("backend", ["fused", "torch"])
+@pytest.mark.parametrize("size", [2, 12])
+def test_one_outlier_costs_the_other_pairs_no_digits(size, backend):
+    x, y = samples(60, 50, size)
+    x[0, 0] = 1e9
+    exact = terms(*doubles(x, y), [3.0], "gaussian", True).sum().item()
+    assert mmd2(x, y, 3.0, backend=backend).item() == pytest.approx(exact, rel=1e-3)
 
 
 @pytest.mark.parametrize("device", DEVICES)

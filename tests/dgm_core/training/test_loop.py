@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import time
 from pathlib import Path
@@ -10,7 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from torch import nn
 
 from dgm_core.errors import InputError, TrainingInterrupted
-from dgm_core.training import EMA, Budget, Learner, Run, Snapshot, claim_run, train
+from dgm_core.training import EMA, Budget, Learner, Run, Snapshot, claim_run, distributed, train
 
 
 class Regression:
@@ -117,3 +118,19 @@ def test_the_average_forgets_its_start_and_measures_its_own_statistics():
     assert network[0].weight.item() == pytest.approx(3.0)
     assert network[1].running_mean.item() == pytest.approx(6.0, abs=0.3)
     assert not network.training
+
+
+@pytest.mark.parametrize(
+    ("device", "given", "missing"),
+    [
+        ("cpu", [], "RANK, MASTER_ADDR"),
+        ("cuda", ["RANK", "MASTER_ADDR", "MASTER_PORT"], "LOCAL_RANK"),
+    ],
+)
+def test_a_half_set_launch_environment_is_named(monkeypatch, device, given, missing):
+    monkeypatch.setattr(os, "environ", dict.fromkeys(["WORLD_SIZE", *given], "2"))
+    monkeypatch.setattr(distributed, "resolve_device", torch.device)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.distributed, "init_process_group", pytest.fail)
+    with pytest.raises(InputError, match=f"WORLD_SIZE is set without {missing}"):
+        distributed.joined(device).__enter__()

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from dgm_core.errors import InputError
-from dgm_core.transport.density import Frame
+from dgm_core.transport.density import AffineMap
 from dgm_core.transport.diagnostics import effective_sample_size, r_hat
 from dgm_core.transport.mcmc import pcn
 from dgm_core.transport.pressure import cell_centres, solve_pressure
@@ -51,7 +51,7 @@ def test_diagnostics_on_chains_with_known_correlation():
 
 def test_pcn_matches_the_closed_form():
     problem = LinearGaussian(12, noise=0.3)
-    chains = pcn(problem.log_likelihood, Frame.of_prior(problem.prior, 12), 16, 2000, seed=0)
+    chains = pcn(problem.log_likelihood, AffineMap.of_prior(problem.prior, 12), 16, 2000, seed=0)
     draws, exact = chains.draws.flatten(0, 1), problem.posterior
     assert chains.r_hat < 1.05 and chains.acceptance == pytest.approx(0.25, abs=0.05)
     assert ((draws.mean(0) - exact.mean) / exact.stddev).abs().max() < 0.1

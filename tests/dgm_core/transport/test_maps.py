@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import torch
 from torch import nn
@@ -87,7 +89,7 @@ def test_the_stein_direction_neither_shrinks_nor_spreads_exact_samples():
 
 
 def test_the_flows_jacobian_is_exact():
-    flow = Flow(16, (4, 4), "torch")
+    flow = Flow(16, (4, 4))
     flow.basis = torch.linalg.qr(torch.randn(16, 16)).Q
     for tensor in (*flow.parameters(), *flow.steering.buffers()):
         nn.init.normal_(tensor, std=0.1)
@@ -126,6 +128,38 @@ def test_a_run_holds_its_map_and_refuses_another_density(tmp_path, power, option
     assert torch.equal(TransportMap.load(tmp_path).sample(4, 0), transport.sample(4, 0))
     with pytest.raises(InputError, match="another density"):
         fit_transport_map(lambda x: -(x - 1).pow(power).sum(1), 16, 0, **options)
+
+
+@pytest.mark.parametrize(
+    ("method", "dtype", "constant"),
+    [("svgd", torch.float32, -3e9), ("flow", torch.float32, 1e6), ("mixture", torch.float64, 1e9)],
+)
+def test_a_large_constant_does_not_hide_another_density(tmp_path, method, dtype, constant):
+    def fit(centre, error=0.0):
+        def log_density(x):
+            return constant - (1 + error) * (x.to(dtype) - centre).pow(4).sum(1)
+
+        options = {"method": method, "steps": 2, "batch_size": 200, "out": tmp_path}
+        return fit_transport_map(log_density, 2, 0, prior=Normal(0.0, 1.0), **options).sample(4, 0)
+
+    assert torch.allclose(fit(0.0), fit(0.0, error=2e-7), atol=0.1)
+    with pytest.raises(InputError, match="another density"):
+        fit(0.3)
+
+
+def test_a_run_of_release_0_3_0_resumes(tmp_path):
+    def fit(steps):
+        fit_transport_map(
+            lambda x: -x.pow(4).sum(1), 3, 0, method="svgd", steps=steps, out=tmp_path
+        )
+
+    stored = {"method": "svgd", "batch size": 512, "learning rate": 0.003, "seed": 0}
+    (tmp_path / "run.json").write_text(json.dumps(stored | {"density": "-28.2 -5.31 -0.787"}))
+    fit(1)
+    fit(2)
+    checkpoint = torch.load(tmp_path / "transport.checkpoint")
+    assert checkpoint["position"]["step"] == 2
+    assert list(checkpoint["parts"]) == ["generator", "frame", "optimizer"]
 
 
 @pytest.mark.parametrize("dim", [2, 20])

@@ -5,13 +5,12 @@ from typing import NamedTuple
 import torch
 from matplotlib.figure import Figure
 
-from dgm_core.ops import Backend
 
+class StudyOptions(NamedTuple):
+    """The seed of a study's random numbers, and the device that it runs on."""
 
-class Lab(NamedTuple):
     seed: int = 0
     device: torch.device = torch.device("cpu")
-    backend: Backend = "auto"
 
 
 Outcome = tuple[dict[str, float], Figure]
