@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from attngan.models.architecture import STAGE_SIZES
 from attngan.models.blocks import fold_blocks
 from attngan.models.model import Model
-from attngan.models.text_encoder import TextCodes
+from attngan.models.text_encoder import LstmEncoder, TextCodes
 from dgm_core.errors import InputError
 from dgm_core.io.files import replace_atomically
 
@@ -20,7 +20,8 @@ class _WholeModel(nn.Module):
 
     def __init__(self, model: Model) -> None:
         super().__init__()
-        encoder = model.prompt_encoder
+        if not isinstance(encoder := model.prompt_encoder, LstmEncoder):
+            raise InputError("only a model with the lstm text encoder can be exported")
         self.embedding, self.generator = encoder.embedding, model.generator
         self.noise_table, self.pose_library = model.noise_table or nn.Identity(), model.pose_library
         lstm, weights = encoder.lstm, encoder.lstm.state_dict()

@@ -44,7 +44,7 @@ def work(part: str, folder: Path) -> None:
         prepare(folder / "source", folder / "prepared", report=lambda line: None)
     else:
         split = PreparedSplit(folder / "prepared", "train")
-        data = TrainingData(split, new_model(split, CPU, "auto").vocabulary, 32, 0.2, 0, 0.04)
+        data = TrainingData(split, new_model(split, CPU).vocabulary, 32, 0.2, 0, 0.04)
         for step in range(100):
             data.batch(step, 64)
     print(

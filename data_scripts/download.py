@@ -141,7 +141,13 @@ def unpack(path: Path, folder: Path) -> None:
             content.extractall(folder)
     else:
         with tarfile.open(path) as tar:
-            tar.extractall(folder, filter="data")
+            for member in tar:  # not `extractall`: its safe filter needs Python 3.11.4
+                target = (folder / member.name).resolve()
+                if not target.is_relative_to(folder.resolve()):
+                    raise tarfile.TarError(f"{member.name} would land outside {folder}")
+                if member.isfile() and (content_stream := tar.extractfile(member)):
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    target.write_bytes(content_stream.read())
 
 
 def download(archives: Sequence[Archive], folder: Path) -> None:

@@ -64,7 +64,8 @@ def draw_toy_set(
     chance = random.Random(seed)
     tables = folder / "CUB_200_2011"
     splits: dict[str, list[str]] = {"train": [], "test": []}
-    rows, locations = [], []
+    rows: list[tuple[str, str, int]] = []
+    locations = []
     kinds = [(colour, size) for colour in COLOURS for size in RADII]
     for label, (colour, size) in enumerate(kinds, 1):
         species = f"{label:03d}.{size}_{colour}"

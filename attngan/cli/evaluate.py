@@ -28,6 +28,7 @@ def evaluate(
         bool, typer.Option("--uniform-attention", help="Weigh all words alike at every pixel.")
     ] = False,
     as_json: options.AsJson = False,
+    plugin: options.Plugins = None,
     device: options.Device = "auto",
     backend: options.Backend = "auto",
 ) -> None:

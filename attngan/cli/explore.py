@@ -21,6 +21,7 @@ def swap(
     out: Out = Path("swap.png"),
     model: options.ModelFile = None,
     seed: options.Seed = None,
+    plugin: options.Plugins = None,
     device: options.Device = "auto",
     backend: options.Backend = "auto",
 ) -> None:
@@ -59,6 +60,7 @@ def interpolate(
     out: Out = Path("interpolate.png"),
     model: options.ModelFile = None,
     seed: options.Seed = None,
+    plugin: options.Plugins = None,
     device: options.Device = "auto",
     backend: options.Backend = "auto",
 ) -> None:
@@ -97,6 +99,7 @@ def map_(
     out: Out = Path("map.png"),
     model: options.ModelFile = None,
     seed: options.Seed = None,
+    plugin: options.Plugins = None,
     device: options.Device = "auto",
     backend: options.Backend = "auto",
 ) -> None:

@@ -11,6 +11,7 @@ from attngan.cli import options
 def export(
     out: Annotated[Path, typer.Option(metavar="FILE", help="A new file.")] = Path("attngan.onnx"),
     model: options.ModelFile = None,
+    plugin: options.Plugins = None,
 ) -> None:
     """Write a model as one ONNX file, from tokens and noise to image.
 
@@ -23,5 +24,5 @@ def export(
     require_new(out)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # the exporter's are about its own internals
-        export_onnx(load_model(model or BUNDLED_MODEL, "torch"), out)
+        export_onnx(load_model(model or BUNDLED_MODEL), out)
     print(out)

@@ -31,6 +31,7 @@ def generate(
         typer.Option(metavar="FILE", help="An earlier PNG, a JSON file of keypoints, or a photo."),
     ] = None,
     precision: Literal["auto", "fp32", "bf16"] = "auto",
+    plugin: options.Plugins = None,
     device: options.Device = "auto",
     backend: options.Backend = "auto",
 ) -> None:

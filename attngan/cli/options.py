@@ -9,6 +9,7 @@ from dgm_core.cli.options import AsJson as AsJson
 from dgm_core.cli.options import Backend as Backend
 from dgm_core.cli.options import Device as Device
 from dgm_core.cli.options import Seed as Seed
+from dgm_core.cli.plugins import import_plugins
 
 PresetName = Literal["fast", "cpu", "paper", "paper-coco", "tiny"]
 ModelFile = Annotated[
@@ -18,3 +19,11 @@ CaptionFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="One caption a line; - is standard input.")
 ]
 Dataset = Annotated[Path, typer.Argument(help="A folder made by attngan prepare.")]
+Plugins = Annotated[
+    list[Path] | None,
+    typer.Option(
+        metavar="FILE",
+        help="A Python file with networks or losses of your own.",
+        callback=import_plugins,
+    ),
+]

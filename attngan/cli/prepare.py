@@ -8,6 +8,13 @@ import typer
 def prepare(
     source: Annotated[Path, typer.Argument(help="CUB, COCO, or photos with captions.")],
     out: Annotated[Path, typer.Option(metavar="DATASET", help="A new folder.")],
+    test_share: Annotated[
+        float, typer.Option(metavar="SHARE", help="Hold this share out as the test split.")
+    ] = 0.0,
+    folder_captions: Annotated[
+        bool,
+        typer.Option("--folder-captions", help="Caption bare photos with their folder's name."),
+    ] = False,
 ) -> None:
     """Crop and store captioned photos for training.
 
@@ -15,5 +22,11 @@ def prepare(
     """
     from attngan.data.prepare import prepare as prepare_dataset
 
-    counts = prepare_dataset(source, out, partial(print, flush=True))
+    counts = prepare_dataset(
+        source,
+        out,
+        partial(print, flush=True),
+        test_share=test_share,
+        folder_captions=folder_captions,
+    )
     print(f"Wrote {' and '.join(f'{n:,} {split}' for split, n in counts.items())} images to {out}")

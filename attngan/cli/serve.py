@@ -10,6 +10,7 @@ from dgm_core.errors import InputError
 def serve(
     model: options.ModelFile = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 7860,
+    plugin: options.Plugins = None,
     device: options.Device = "auto",
     backend: options.Backend = "auto",
 ) -> None:

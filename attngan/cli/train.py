@@ -22,13 +22,14 @@ def train(
         int | None, typer.Option(min=1, help="GAN steps. Default: the preset's.")
     ] = None,
     init: Annotated[
-        Path | None, typer.Option(metavar="MODEL", help="Go on from this model's weights.")
+        Path | None, typer.Option(metavar="MODEL", help="Go on from this model file, or 'bundled'.")
     ] = None,
     damsm: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="Reuse this model's vocabulary and DAMSM.")
     ] = None,
     seed: options.Seed = None,
     checkpoint_every: CheckpointEvery = None,
+    plugin: options.Plugins = None,
     device: options.Device = "auto",
     backend: options.Backend = "auto",
 ) -> None:
@@ -37,12 +38,14 @@ def train(
     Example: attngan train data/cub --out runs/cub --minutes 60
     """
     started = time.monotonic()  # importing torch counts towards --minutes
+    from attngan.models.model import BUNDLED_MODEL
     from attngan.training.presets import PRESETS
     from attngan.training.run import train_attngan
     from attngan.training.upgrades import upgraded_settings
     from dgm_core.devices import resolve_device
     from dgm_core.settings import override, read_changes
 
+    init, damsm = (BUNDLED_MODEL if str(path) == "bundled" else path for path in (init, damsm))
     recipe = PRESETS[preset or ("fast" if resolve_device(device).type == "cuda" else "cpu")]
     model = train_attngan(
         dataset,

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
+from attngan.data.classes import effective_labels, of_held_out_classes
 from attngan.data.prepared import PreparedSplit
 from attngan.pose.framing import crop_around
 from attngan.pose.pose import Pose, mirror_keypoints, pose_of
@@ -23,7 +24,6 @@ CROP_SIZE = 256
 LEAST_ZOOM = 0.86
 """A crop around keypoints takes from this share to all of the photo's short side."""
 FRAGMENT_LENGTHS = range(3, 11)
-MIN_IMAGES_TO_HOLD_OUT = 2000
 
 Random = np.random.Generator
 Tokens = tuple[Tensor, Tensor]
@@ -32,8 +32,12 @@ Tokens = tuple[Tensor, Tensor]
 
 @dataclass(frozen=True)
 class Batch:
+    """One step's photos and captions."""
+
     indices: list[int]
+    """Of the photos, in the split."""
     labels: Tensor
+    """[B]: their classes."""
     captions: Tokens
     mismatched: Tokens
     """For each image, a caption of another class."""
@@ -60,9 +64,8 @@ class TrainingData:
         usable = np.flatnonzero([any(map(self.ids, entry.captions)) for entry in split.entries()])
         if len(usable) < 2:
             raise InputError("training needs at least two images with captions in known words")
-        self.labels = split.labels
-        if len(np.unique(self.labels[usable])) == 1:  # no classes: any other image is a mismatch
-            self.labels = np.arange(len(split))
+        self.labels = split.labels.copy()
+        self.labels[usable] = effective_labels(split.labels[usable])
         held_out = of_held_out_classes(self.labels, validation_share)[usable]
         if len(np.unique(self.labels[usable[~held_out]])) < 2:
             held_out[:] = False
@@ -167,10 +170,3 @@ def _as_images(crops: Tensor, flips: Tensor) -> Tensor:
     pixels = crops.to(flips.device, non_blocking=True)
     pixels = torch.where(flips.view(-1, 1, 1, 1), pixels.flip(2), pixels)
     return pixels.permute(0, 3, 1, 2).float().div_(127.5).sub_(1)
-
-
-def of_held_out_classes(labels: NDArray[np.int64], share: float) -> NDArray[np.bool_]:
-    """The classes are the same for every seed, so that runs can be compared."""
-    classes = np.random.default_rng(0).permutation(np.unique(labels))
-    count = int(share * len(classes)) if len(labels) >= MIN_IMAGES_TO_HOLD_OUT else 0
-    return np.isin(labels, classes[: min(count, len(classes) - 2)])

@@ -51,9 +51,8 @@ SYNONYMS = {
 
 def is_cub(source: Path) -> bool:
     """Also true of parts of it, so that `read_cub` can say what is missing."""
-    return any(
-        (source / name).exists() for name in ("CUB_200_2011", "bounding_boxes.txt", REQUIRED[-1])
-    )
+    signs = ("CUB_200_2011", "bounding_boxes.txt", "text/001.Black_footed_Albatross")
+    return any((source / name).exists() for name in signs)
 
 
 def read_cub(source: Path) -> Source:

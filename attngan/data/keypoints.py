@@ -3,9 +3,10 @@
 import json
 import math
 from dataclasses import replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
+from attngan.data.photo_index import PhotoIndex
 from attngan.data.photos import Keypoints, Photo, Source
 from attngan.pose.skeleton import Skeleton
 from dgm_core.errors import InputError
@@ -14,25 +15,31 @@ from dgm_core.io.files import read_text
 KEYPOINTS_FILE = "keypoints.json"
 
 
-def with_keypoints(splits: dict[str, list[Photo]], file: Path) -> Source:
-    """`splits`, with what `file` says of each photo. Of several subjects, the largest counts."""
+def with_keypoints(source: Source, file: Path, index: PhotoIndex) -> Source:
+    """`source`, with what `file` says of each photo. Of several subjects, the largest counts."""
     try:
         skeleton, marks = _read(json.loads(read_text(file)))
     except InputError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{file} is not a COCO keypoints file ({error!r})") from error
-    if strangers := sorted(marks.keys() - {p.name for photos in splits.values() for p in photos}):
-        raise InputError(
-            f"{file} marks {strangers[0]}, which is not among the photos: "
-            "each file_name is a path from the file's own folder"
-        )
+    matches = {name: index.find(name) for name in marks}
+    if unclear := [name for name, photos in matches.items() if len(photos) > 1]:
+        raise InputError(f"{file}: {unclear[0]} could be {' or '.join(matches[unclear[0]][:2])}")
+    absent = [name for name, photos in matches.items() if not photos]
+    notes = [
+        f"Left out {name}: {file.name} marks it, but there is no such photo" for name in absent
+    ]
+    marks = {photo: marks[name] for name, photos in matches.items() for photo in photos}
+    if not any(any(keypoints) for keypoints, _ in marks.values()):
+        raise InputError(f"{file} marks no keypoint in any of the photos")
 
     def marked(photo: Photo) -> Photo:
         keypoints, class_name = marks.get(photo.name, ((), ""))
         return replace(photo, keypoints=keypoints, class_name=photo.class_name or class_name)
 
-    return Source({split: list(map(marked, photos)) for split, photos in splits.items()}, skeleton)
+    splits = {split: list(map(marked, photos)) for split, photos in source.splits.items()}
+    return Source(splits, skeleton, (*source.notes, *notes))
 
 
 def _read(content: dict[str, Any]) -> tuple[Skeleton, dict[str, tuple[Keypoints, str]]]:
@@ -46,7 +53,7 @@ def _read(content: dict[str, Any]) -> tuple[Skeleton, dict[str, tuple[Keypoints,
         tuple((names[start], names[end]) for start, end in first.get("skeleton", ())),
         {word.lower(): tuple(parts) for word, parts in first.get("synonyms", {}).items()},
     )
-    files = {i["id"]: PureWindowsPath(i["file_name"]).as_posix() for i in content["images"]}
+    files = {i["id"]: str(i["file_name"]) for i in content["images"]}
     subjects = [
         (files[a["image_id"]], _points(a["keypoints"], len(names)), categories[a["category_id"]])
         for a in content["annotations"]

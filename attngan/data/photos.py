@@ -1,5 +1,8 @@
 """A captioned photo, and the part of it that training uses."""
 
+import io
+import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +18,7 @@ SHORT_SIDE = 304
 
 MAX_ASPECT = 2
 BOX_MARGIN = 1.5
+_BOX_LABEL = re.compile(r"\d+(?:\s+-?[\d.][\d.e-]*){4,}")
 
 Rectangle = tuple[int, int, int, int]
 """Left, top, right, bottom."""
@@ -25,6 +29,8 @@ Keypoints = tuple[tuple[float, float] | None, ...]
 
 @dataclass(frozen=True, slots=True)
 class Photo:
+    """One photo of a source folder, not yet opened."""
+
     name: str
     path: str
     caption_source: tuple[str, ...] | str
@@ -36,21 +42,40 @@ class Photo:
     keypoints: Keypoints = ()
     class_name: str = ""
     """What a user would type to get this class, such as "blue jay"."""
+    span: tuple[int, int] | None = None
+    """Its offset and length in bytes, if `path` is an archive."""
 
     @property
     def captions(self) -> tuple[str, ...]:
         source = self.caption_source
         return tuple(read_lines(Path(source)).values()) if isinstance(source, str) else source
 
+    def open(self) -> Image.Image:
+        """Its pixels are read only when they are first used."""
+        if self.span is None:
+            return Image.open(self.path)
+        with Path(self.path).open("rb") as archive:
+            archive.seek(self.span[0])
+            return Image.open(io.BytesIO(archive.read(self.span[1])))
+
 
 class Source(NamedTuple):
+    """What a source folder holds."""
+
     splits: dict[str, list[Photo]]
     skeleton: Skeleton | None = None
+    notes: tuple[str, ...] = ()
+    """A line for each file that was left out."""
+
+
+def holds_box_labels(lines: Collection[str]) -> bool:
+    """Whether every line is five numbers or more, as in the label files of object detectors."""
+    return bool(lines) and all(_BOX_LABEL.fullmatch(line) for line in lines)
 
 
 def crop_region(photo: Photo) -> Rectangle:
     """A square 1.5 times the box's longer side, clipped to the image and to 2:1."""
-    with Image.open(photo.path) as image:
+    with photo.open() as image:
         orientation = image.getexif().get(ExifTags.Base.Orientation)
         on_its_side = _is_turned(photo) and orientation in range(5, 9)
         turned_on_opening = image.format == "TIFF"
@@ -88,7 +113,7 @@ def stored_keypoints(photo: Photo, region: Rectangle) -> Keypoints:
 
 def stored_pixels(photo: Photo, region: Rectangle) -> bytes:
     """The region as rows of RGB bytes, at its stored size."""
-    with Image.open(photo.path) as image:
+    with photo.open() as image:
         if _is_turned(photo):
             ImageOps.exif_transpose(image, in_place=True)
         cropped = to_rgb(image).crop(region)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,7 @@ class PreparedSplit:
         if not description or not description["images"]:
             raise InputError(f"{folder} has no {split} images")
         self.digest: str = description["sha256"]
+        self._stored_pixels_digest: str | None = description.get("pixels_sha256")
         self._pixels, self._entries = pixels_file(folder, split), entries_file(folder, split)
         if not self._entries.is_file() or sha256_of(self._entries) != self.digest:
             raise InputError(f"{self._entries} is missing or changed: run attngan prepare again")
@@ -70,6 +72,11 @@ class PreparedSplit:
         self._offsets = np.append(0, (3 * self._sizes.prod(1)).cumsum())
         if not self._pixels.is_file() or self._pixels.stat().st_size != self._offsets[-1]:
             raise InputError(f"{self._pixels} is missing or cut short: run attngan prepare again")
+
+    @cached_property
+    def pixels_digest(self) -> str:
+        """With `digest`, which covers all but the pixels, it identifies the split."""
+        return self._stored_pixels_digest or sha256_of(self._pixels)
 
     def __len__(self) -> int:
         return len(self.labels)

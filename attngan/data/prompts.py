@@ -21,10 +21,10 @@ from dgm_core.training.distributed import own_rows
 
 Choice = TypeVar("Choice")
 
-UNNAMED_WEIGHT, CLASS_WEIGHT, RECOLOURED_WEIGHT = 0.1, 0.5, 2.0
+UNNAMED_WEIGHT, CLASS_WEIGHT, RECOLOURED_WEIGHT = 0.1, 0.5, 4.0
 """Of a part's colour, against 1 where the photo's own caption names it."""
 REWORDED_SHARE, FILLER_RATE, FILLER_WORDS = 0.5, 0.3, 800
-"""In that share of recoloured rows, stray words come at that rate, from that many common ones."""
+"""In that share of recoloured rows, filler words come at that rate, from that many common ones."""
 COLOUR_KINDS = {
     lexicon.BASIC_COLOURS[:5]: 0.4,
     lexicon.BASIC_COLOURS[5:]: 0.22,
@@ -176,7 +176,7 @@ class PromptWriter:
     def _reworded(
         self, words: list[str], phrases: list[Phrase], random: Random
     ) -> tuple[list[str], list[Phrase]]:
-        """With stray words put in, so that colours find their parts in any wording."""
+        """With filler words put in, so that colours find their parts in any wording."""
         inside = {place for phrase in phrases for place in phrase.colours[1:]}
         spare, reworded, places = self.data.max_words - len(words), [], []
         for place, word in enumerate(words):
@@ -210,7 +210,7 @@ class PromptWriter:
         assert self.data.skeleton is not None
         shape = len(rows), len(self.data.skeleton.parts)
         colours = np.full((*shape, 3), np.nan, np.float32)
-        weights = np.broadcast_to(np.float32(floors)[:, None], shape).copy()  # type: ignore[arg-type,index]
+        weights = np.array(floors, np.float32)[:, None].repeat(shape[1], 1)
         named = np.zeros((*shape, max(map(len, rows))), np.float32)
         for row, words in enumerate(rows):
             mentions = [
@@ -231,7 +231,7 @@ class PromptWriter:
 
 
 def _pick(choices: Sequence[Choice], random: Random) -> Choice:
-    return choices[random.integers(len(choices))]
+    return choices[int(random.integers(len(choices)))]
 
 
 def _colour(random: Random) -> str:

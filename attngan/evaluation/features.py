@@ -1,4 +1,4 @@
-"""The networks that judge images. No training uses DINOv2, so it is the independent one."""
+"""The feature extractors under the scores. No training uses DINOv2, so it is independent."""
 
 from collections.abc import Callable, Iterable, Mapping
 from itertools import islice

@@ -3,11 +3,12 @@
 import torch
 from torch import Tensor
 
+from attngan.data.classes import effective_labels
 from dgm_core.ops import mmd2
 
 NEIGHBOURS, ROWS_AT_ONCE = 3, 1024
 SPLITS = 10
-RIVAL_CAPTIONS = 99
+DISTRACTORS = 99
 
 
 def kernel_distance(first: Tensor, second: Tensor) -> float:
@@ -38,15 +39,17 @@ def inception_score(logits: Tensor, splits: int = SPLITS) -> float:
 
 
 def r_precision(images: Tensor, captions: Tensor, labels: Tensor) -> float:
-    """How often an image's code is nearer its own caption's than 99 from other classes."""
-    if len(labels.unique()) == 1:  # no classes: any other caption is a rival
-        labels = torch.arange(len(labels))
+    """How often an image's code is nearer its own caption's than 99 from other classes.
+
+    `images` and `captions` are unit vectors [N, D], row for row, and `labels` is [N].
+    """
+    labels = torch.from_numpy(effective_labels(labels.numpy()))
     random, wins = torch.Generator().manual_seed(0), []
     for rows in torch.arange(len(images)).split(ROWS_AT_ONCE):
         similarity = images[rows] @ captions.T
         others = (labels[rows, None] != labels).float()
-        few = int(others.sum(1).min()) < RIVAL_CAPTIONS
-        rivals = torch.multinomial(others, RIVAL_CAPTIONS, replacement=few, generator=random)
+        few = int(others.sum(1).min()) < DISTRACTORS
+        distractors = torch.multinomial(others, DISTRACTORS, replacement=few, generator=random)
         own = similarity.gather(1, rows[:, None])
-        wins.append((own > similarity.gather(1, rivals)).all(1))
+        wins.append((own > similarity.gather(1, distractors)).all(1))
     return float(torch.cat(wins).float().mean())

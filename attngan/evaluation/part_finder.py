@@ -47,8 +47,10 @@ class PartFinder:
         """[B, K, 3]. Of a part's left and right, only the likelier is marked as visible."""
         places, visibility = self._detect(self._patches(images))
         parts = torch.tensor(self.skeleton.part_indices)
-        rivals = visibility[:, None].masked_fill(parts[:, None] != parts, -torch.inf)
-        return torch.cat([most_likely_places(places), (visibility >= rivals.amax(2))[..., None]], 2)
+        both_sides = visibility[:, None].masked_fill(parts[:, None] != parts, -torch.inf)
+        return torch.cat(
+            [most_likely_places(places), (visibility >= both_sides.amax(2))[..., None]], 2
+        )
 
     def read_at(self, maps: Tensor, keypoints: Tensor) -> Tensor:
         """[B, parts, C]: the mean of `maps` [B, C, S, S] on each part, or NaN if it is hidden."""

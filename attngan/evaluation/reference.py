@@ -1,23 +1,23 @@
 """The real photos that scores compare with, and the cache of their features."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import torch
 from PIL import Image
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
 from torch import Tensor
 
-from attngan.data.batches import of_held_out_classes
+from attngan.data.classes import VALIDATION_SHARE, effective_labels, of_held_out_classes
+from attngan.data.fingerprints import unseen
 from attngan.data.prepared import PreparedSplit
 from attngan.evaluation.features import Extractor, extract_all
+from attngan.models.model import Model
 from attngan.text.encoding import Caption
 from attngan.text_to_image import TextToImage
-from attngan.training.presets import CPU
 from dgm_core.errors import InputError
 from dgm_core.io.files import replace_atomically
 from dgm_core.io.progress import track
@@ -39,27 +39,38 @@ class Photos:
         return len(self.indices)
 
     def first(self, count: int) -> "Photos":
+        """At most `count` of them."""
         return replace(self, indices=self.indices[:count])
 
     def features(
         self, extractors: Mapping[str, Extractor], device: torch.device
     ) -> dict[str, Tensor]:
-        """Only photos that the cache lacks go through a network."""
-        found = {}
-        for name, extractor in extractors.items():
-            cache = self.dataset / f"{self.name}-{name}-{self.split.digest[:12]}.safetensors"
-            parts = []
-            with suppress(OSError, SafetensorError):
-                parts.append(load_file(cache)["features"])
-            if missing := self.indices[sum(map(len, parts)) :]:
-                shown = track(missing, f"{self.name} photos, {name}", len(missing))
-                images = (Image.fromarray(self.split.pixels(index)) for index in shown)
-                parts.append(extract_all(images, {name: extractor}, device)[name])
-                if name in CACHED:
-                    with suppress(OSError), replace_atomically(cache) as stream:  # if writable
-                        stream.write(save({"features": torch.cat(parts)}))
-            found[name] = torch.cat(parts)[: len(self)]
-        return found
+        """Each extractor's features [len(self), D]. Only photos that the cache lacks are run."""
+        return {
+            name: self._features(name, extractor, device) for name, extractor in extractors.items()
+        }
+
+    def _features(self, name: str, extractor: Extractor, device: torch.device) -> Tensor:
+        def extract(indices: Iterable[int]) -> Tensor:
+            images = (Image.fromarray(self.split.pixels(index)) for index in indices)
+            return extract_all(images, {name: extractor}, device)[name]
+
+        cache = self.dataset / f"{self.name}-{name}-{self.split.digest[:12]}.safetensors"
+        parts = []
+        with suppress(OSError, SafetensorError), safe_open(cache, "pt") as file:
+            if (file.metadata() or {}).get("pixels") == self.split.pixels_digest:
+                indices, cached = file.get_tensor("indices").tolist(), file.get_tensor("features")
+                # Running one photo again shows whether the network is still the same.
+                same_photos = indices[: len(self)] == self.indices[: len(indices)]
+                if same_photos and _agree(extract(indices[:1]), cached[:1]):
+                    parts.append(cached)
+        if missing := self.indices[sum(map(len, parts)) :]:
+            parts.append(extract(track(missing, f"{self.name} photos, {name}", len(missing))))
+            if name in CACHED:
+                tensors = {"features": torch.cat(parts), "indices": torch.tensor(self.indices)}
+                with suppress(OSError), replace_atomically(cache) as stream:  # if writable
+                    stream.write(save(tensors, {"pixels": self.split.pixels_digest}))
+        return torch.cat(parts)[: len(self)]
 
     def captions(self, pipeline: TextToImage) -> Iterator[tuple[int, Caption]]:
         """Every photo's first caption, then every second one, and so on, without end.
@@ -77,8 +88,18 @@ class Photos:
                 raise InputError(f"the model knows no word of the {self.name} captions")
 
 
-def reference_photos(dataset: Path, split_name: str) -> tuple[Photos, Photos]:
-    """The photos to compare with, and training photos, whose scores show what real ones get."""
+def _agree(first: Tensor, second: Tensor) -> bool:
+    """To within what another device or batch size changes."""
+    return first.shape == second.shape and bool((first - second).norm() <= 1e-3 * second.norm())
+
+
+def reference_photos(
+    dataset: Path, split_name: str, model: Model | None = None
+) -> tuple[Photos, Photos]:
+    """The photos to compare with, and training photos, whose scores show what real ones get.
+
+    For `model`, the validation photos are the training photos that it has not trained on.
+    """
     train = PreparedSplit(dataset, "train")
     order = fixed_order(len(train))
     if split_name == "test":
@@ -86,8 +107,15 @@ def reference_photos(dataset: Path, split_name: str) -> tuple[Photos, Photos]:
         reference = Photos(dataset, "test", test, fixed_order(len(test)))
         others = Photos(dataset, "train", train, order)
     else:
-        labels = train.labels if len(np.unique(train.labels)) > 1 else np.arange(len(train))
-        held_out = of_held_out_classes(labels, CPU.validation_share)
+        if model is None:
+            held_out = of_held_out_classes(effective_labels(train.labels), VALIDATION_SHARE)
+        elif not (held_out := unseen(train, model.trained_on)).any():
+            cause = (
+                "does not record its photos" if model.trained_on is None else "trained on them all"
+            )
+            raise InputError(f"no training photo of {dataset} is held out: the model {cause}")
+        elif held_out.all():
+            raise InputError(f"the model did not train on {dataset}: use --split test")
         reference = Photos(dataset, "validation", train, [i for i in order if held_out[i]])
         others = Photos(dataset, "rest", train, [i for i in order if not held_out[i]])
     if min(len(reference), len(others)) < 2:
@@ -96,4 +124,5 @@ def reference_photos(dataset: Path, split_name: str) -> tuple[Photos, Photos]:
 
 
 def fixed_order(count: int) -> list[int]:
+    """A permutation of range(count) that is the same in every call."""
     return torch.randperm(count, generator=torch.Generator().manual_seed(0)).tolist()

@@ -88,7 +88,7 @@ def evaluate(
 ) -> Scores:
     """Scores that need what the model or data lacks (DAMSM, a word, keypoints) are left out."""
     _check(names)
-    reference, training = reference_photos(dataset, split)
+    reference, training = reference_photos(dataset, split, pipeline.model)
     places, captions = zip(*islice(reference.captions(pipeline), samples), strict=True)
     images = (sample.image for sample in pipeline.stream(list(captions), count=1, seed=0))
     ranks = "r_precision" in names and pipeline.model.image_projections is not None

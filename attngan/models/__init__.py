@@ -1,1 +1,1 @@
-"""AttnGAN's networks, and the file that stores a trained model."""
+"""The networks and the model file."""

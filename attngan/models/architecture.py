@@ -35,6 +35,11 @@ class Architecture:
     """Each stage draws a correction to the previous stage's image, not a new image."""
     backbone: Literal["inception_v3", "resnet18", "random"] = "inception_v3"
     """The frozen network under DAMSM's image encoder."""
+    generator: str = "attngan"
+    text_encoder: str = "lstm"
+    """Also "pretrained". A plugin can register more text encoders, and more generators."""
+    language_model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    """For the "pretrained" text encoder: a Hugging Face repository, or a folder."""
 
     def __post_init__(self) -> None:
         levels = len(LEVEL_INPUT_SIZES)

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from attngan.data.pickles import load_plain_pickle
+from attngan.data.pickles import load_plain_pickle, refuse_failed_download
 from attngan.models.architecture import LEVEL_INPUT_SIZES, STAGE_SIZES, Architecture
 from attngan.models.model import Model, assemble_model
 from attngan.text.tokenizer import AUTHORS_TOKENIZER
@@ -61,10 +61,8 @@ def import_model(
     known = Vocabulary([words[index] for index in order], AUTHORS_TOKENIZER)
     try:
         return assemble_model(_architecture(tensors), known, tensors)
-    except (KeyError, RuntimeError) as error:
-        raise InputError(
-            f"{generator} and its encoders do not make one three-stage AttnGAN"
-        ) from error
+    except (LookupError, RuntimeError) as error:
+        raise InputError(f"{generator} and its encoders do not make one AttnGAN") from error
 
 
 def _read_weights(
@@ -74,18 +72,21 @@ def _read_weights(
         try:
             state = dict(torch.load(stream, map_location="cpu", weights_only=True))
         except Exception as error:
+            refuse_failed_download(path)
             raise InputError(f"{path} is not a PyTorch file of weights alone") from error
-    tensors = {}
-    for key, tensor in state.items():
-        name = str(key).removeprefix("module.")
-        for pattern, replacement in names:
-            name = re.sub(pattern, replacement, name)
-        if isinstance(tensor, Tensor):
-            one_by_one = tensor.shape[2:] == (1, 1)  # such convolutions are linear layers here
-            tensors[f"{network}.{name}"] = tensor.flatten(1) if one_by_one else tensor
-    if f"{network}.{telltale}" not in tensors:
-        raise InputError(f"{path} does not hold the authors' {network.replace('_', ' ')}")
-    return tensors
+    # A training checkpoint holds the weights under some key, beside optimisers and counters.
+    for weights in (state, *(inner for inner in state.values() if isinstance(inner, dict))):
+        tensors = {}
+        for key, tensor in weights.items():
+            name = str(key).removeprefix("module.")
+            for pattern, replacement in names:
+                name = re.sub(pattern, replacement, name)
+            if isinstance(tensor, Tensor):
+                one_by_one = tensor.shape[2:] == (1, 1)  # such convolutions are linear layers here
+                tensors[f"{network}.{name}"] = tensor.flatten(1) if one_by_one else tensor
+        if f"{network}.{telltale}" in tensors:
+            return tensors
+    raise InputError(f"{path} does not hold the authors' {network.replace('_', ' ')}")
 
 
 def _read_vocabulary(path: Path) -> tuple[list[str], Counter[int]]:
@@ -101,7 +102,9 @@ def _read_vocabulary(path: Path) -> tuple[list[str], Counter[int]]:
 
 def _architecture(tensors: dict[str, Tensor]) -> Architecture:
     levels = range(len(LEVEL_INPUT_SIZES))
-    filters = [tensors[f"generator.levels.{level}.upsample.weight"] for level in levels]
+    stage_sizes = tuple(n for n in STAGE_SIZES if f"generator.heads.{n}.weight" in tensors)
+    last = LEVEL_INPUT_SIZES.index(stage_sizes[-1] // 2)  # widths past the last stage are unused
+    filters = [tensors[f"generator.levels.{min(level, last)}.upsample.weight"] for level in levels]
     conditioning = tensors["generator.conditioning.linear.weight"]
     blocks = Counter(name.split(".")[2] for name in tensors if name.endswith(".first.weight"))
     return Architecture(
@@ -112,5 +115,5 @@ def _architecture(tensors: dict[str, Tensor]) -> Architecture:
         condition_size=len(conditioning) // 4,
         widths=(filters[0].shape[1], *(len(weight) // 2 for weight in filters)),
         residual_blocks=tuple(blocks[str(level)] for level in levels),
-        stage_sizes=tuple(n for n in STAGE_SIZES if f"generator.heads.{n}.weight" in tensors),
+        stage_sizes=stage_sizes,
     )

@@ -1,6 +1,5 @@
 """Frozen image networks. DAMSM reads their features, and so can the discriminator."""
 
-from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -15,7 +14,7 @@ from dgm_core.ops import FrozenConv3x3
 
 class Features(NamedTuple):
     maps: list[Tensor]
-    """Feature maps from fine to coarse."""
+    """Feature maps [B, C, H, W], from fine to coarse."""
 
     @property
     def regions(self) -> Tensor:
@@ -24,6 +23,7 @@ class Features(NamedTuple):
 
     @property
     def pooled(self) -> Tensor:
+        """DAMSM's global features [B, C]: the mean of the last map."""
         return self.maps[-1].mean((2, 3))
 
 
@@ -31,6 +31,9 @@ class Backbone(nn.Module):
     """Maps images in [-1, 1] to `Features`. It never trains, and never leaves evaluation mode."""
 
     channels: tuple[int, ...]
+    """Of each feature map."""
+    repository: str | None = None
+    """Where its weights come from."""
 
     def train(self, mode: bool = True) -> Self:
         return super().train(False)
@@ -61,7 +64,9 @@ class _FoldedResNetBlock(nn.Module):
 
 
 class ResNet18(Backbone):
-    channels = (64, 128, 256, 512)
+    """ResNet-18 (He et al., 2016): the maps of its four layers, on the fused convolution."""
+
+    channels, repository = (64, 128, 256, 512), pretrained.RESNET18
     mean: Tensor
     std: Tensor
 
@@ -83,7 +88,7 @@ class ResNet18(Backbone):
 class InceptionV3(Backbone):
     """The paper's choice: the 17×17×768 map and the last one, of the image at 299 px."""
 
-    channels = (768, 2048)
+    channels, repository = (768, 2048), pretrained.INCEPTION_V3
 
     def __init__(self) -> None:
         super().__init__()
@@ -106,7 +111,7 @@ class Dino(Backbone):
     """
 
     TAPPED_BLOCKS = (3, 7, 11)
-    channels = (384,) * 4
+    channels, repository = (384,) * 4, pretrained.DINO_SMALL
     mean: Tensor
     std: Tensor
 
@@ -114,7 +119,8 @@ class Dino(Backbone):
         super().__init__()
         self.size, self.dtype = size, dtype
         self.network: Any = pretrained.vision_transformer(pretrained.DINO_SMALL, size).to(dtype)
-        for block in self.network.blocks:  # for so few tokens, plain products are six times faster
+        blocks: Any = self.network.blocks
+        for block in blocks:  # for so few tokens, plain products are six times faster
             block.attn.fused_attn = False
         _register_imagenet_moments(self)
 
@@ -166,7 +172,7 @@ def _run_layers(layers: nn.ModuleList, features: Tensor) -> Features:
     return Features(maps)
 
 
-BACKBONES: dict[str, Callable[[], Backbone]] = {
+BACKBONES: dict[str, type[Backbone]] = {
     "resnet18": ResNet18,
     "inception_v3": InceptionV3,
     "random": RandomBackbone,
@@ -174,6 +180,7 @@ BACKBONES: dict[str, Callable[[], Backbone]] = {
 
 
 def load_backbone(name: str, device: torch.device) -> Backbone:
+    """The one of BACKBONES called `name`, frozen, on `device`."""
     backbone = BACKBONES[name]().requires_grad_(False).eval()
     backbone.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     return backbone

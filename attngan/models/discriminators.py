@@ -1,4 +1,4 @@
-"""Two kinds of discriminator. Each owns what it looks at, and its adversarial loss."""
+"""Discriminators. Each owns what it looks at, and its adversarial loss."""
 
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from attngan.models.backbones import Backbone, Features
 from attngan.models.heads import FeatureHead, Logits, PaperHead, feature_head_inputs, feature_heads
 from attngan.pose.heatmaps import Heatmaps
 from attngan.pose.skeleton import Skeleton
+from attngan.registry import Registry
 
 POSE_MAP_SIZE = 28
 
@@ -33,30 +34,56 @@ class Observation(NamedTuple):
         return Observation([tensor.detach() for tensor in self.inputs], pose_maps=self.pose_maps)
 
 
+class DiscriminatorSetup(NamedTuple):
+    """What a discriminator may be built from."""
+
+    width: int
+    """The setting `gan.discriminator_width`."""
+    code_size: int
+    """Of the sentence codes."""
+    backbone: Backbone
+    dino: Backbone | None = None
+    skeleton: Skeleton | None = None
+
+
 class Discriminator:
-    """Heads that score images alone and with their caption (Xu et al., 2018, equations 4, 5)."""
+    """Heads that score images alone and with their caption (Xu et al., 2018, equations 4, 5).
+
+    A subclass sets `heads`. By default each sees the last stage's pixels, under the hinge loss.
+    """
 
     heads: nn.ModuleList
+
+    def __init__(self, setup: DiscriminatorSetup) -> None:
+        raise NotImplementedError
 
     def observe(
         self, photos: Tensor, stages: dict[int, Tensor], keypoints: Tensor | None, view_size: int
     ) -> tuple[Observation, Observation]:
-        """Of `photos` [B, 3, S, S], and of the generator's images by size."""
-        raise NotImplementedError
+        """What it sees of `photos` [B, 3, S, S], and of the generator's images by size.
+
+        `keypoints` [B, K, 3] are those of both, and `view_size` is the phase's.
+        """
+        images, count = stages[max(stages)], len(self.heads)
+        return Observation([resize(photos, images.shape[-1])] * count), Observation(
+            [images] * count
+        )
 
     def cost(self, margin: Tensor) -> Tensor:
-        """The discriminator's, for logits that should be high."""
-        raise NotImplementedError
+        """The discriminator's, for each of some logits that should be high."""
+        return F.relu(1 - margin)
 
     def generator_cost(self, logits: Tensor) -> Tensor:
-        raise NotImplementedError
+        """The generator's, for each logit of its images."""
+        return -logits / 2
 
     def loss(
         self, real: Observation, fake: Observation, sentence: Tensor, wrong: Tensor, matched: int
     ) -> Tensor:
         """`sentence` [B, D] describes all photos but only the first `matched` generated images.
 
-        `wrong` [B, D] describes other classes.
+        `wrong` [B, D] describes other classes. The other generated images are recoloured, and are
+        left out, or the heads would learn to reject any colouring that no photo has.
         """
         with parametrize.cached():
             on_real, on_fake = self._logits(real, sentence, wrong), self._logits(fake, sentence)
@@ -65,9 +92,10 @@ class Discriminator:
         ).sum()
 
     def head_loss(self, real: Logits, fake: Logits, matched: int) -> Tensor:
+        """The mean cost of accepting photos, plus that of rejecting images and mismatches."""
         assert real.mismatched is not None
         accepted = real.unconditional, real.conditional
-        rejected = -fake.unconditional, -fake.conditional[:matched], -real.mismatched
+        rejected = -fake.unconditional[:matched], -fake.conditional[:matched], -real.mismatched
         first, second = (
             torch.stack([self.cost(margin).float().mean() for margin in margins]).mean()
             for margins in (accepted, rejected)
@@ -75,6 +103,7 @@ class Discriminator:
         return first + second
 
     def generator_loss(self, fake: Observation, sentence: Tensor, matched: int) -> Tensor:
+        """The generator's cost, summed over the heads. The arguments are as for `loss`."""
         costs = [
             self.generator_cost(logits).float().mean()
             for head in self._logits(fake, sentence)
@@ -91,11 +120,17 @@ class Discriminator:
         ]
 
 
+DISCRIMINATORS = Registry[Discriminator]("discriminator")
+
+
+@DISCRIMINATORS.register("paper")
 class PaperDiscriminator(Discriminator):
     """One network for each stage's pixels, with cross-entropy."""
 
-    def __init__(self, width: int, code_size: int) -> None:
-        self.heads = nn.ModuleList(PaperHead(size, width, code_size) for size in STAGE_SIZES)
+    def __init__(self, setup: DiscriminatorSetup) -> None:
+        self.heads = nn.ModuleList(
+            PaperHead(size, setup.width, setup.code_size) for size in STAGE_SIZES
+        )
 
     def observe(
         self, photos: Tensor, stages: dict[int, Tensor], keypoints: Tensor | None, view_size: int
@@ -106,23 +141,19 @@ class PaperDiscriminator(Discriminator):
     def cost(self, margin: Tensor) -> Tensor:
         return F.softplus(-margin)
 
-    generator_cost = cost
+    def generator_cost(self, logits: Tensor) -> Tensor:
+        return self.cost(logits)
 
 
+@DISCRIMINATORS.register("features")
 class ProjectedDiscriminator(Discriminator):
     """Small heads on frozen features, as in Projected GAN (Sauer et al., 2021), with hinge loss.
 
     Given a skeleton, the heads on coarse maps also see where the parts should be.
     """
 
-    def __init__(
-        self,
-        width: int,
-        code_size: int,
-        backbone: Backbone,
-        dino: Backbone | None = None,
-        skeleton: Skeleton | None = None,
-    ) -> None:
+    def __init__(self, setup: DiscriminatorSetup) -> None:
+        width, code_size, backbone, dino, skeleton = setup
         self.backbone, self.dino = backbone, dino
         self.heatmaps = Heatmaps(skeleton) if skeleton else None
         pose_channels = self.heatmaps.channels if self.heatmaps else 0
@@ -148,9 +179,3 @@ class ProjectedDiscriminator(Discriminator):
             return Observation(inputs, features, tokens, keypoints, pose_maps)
 
         return look(resize(photos, images.shape[-1])), look(images)
-
-    def cost(self, margin: Tensor) -> Tensor:
-        return F.relu(1 - margin)
-
-    def generator_cost(self, logits: Tensor) -> Tensor:
-        return -logits / 2

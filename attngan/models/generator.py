@@ -1,114 +1,41 @@
-"""The attentional generator: from noise and a caption's codes to 64, 128 and 256 px images."""
+"""What a generator is: a network from a caption's codes and noise to images."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
-import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from attngan.models.architecture import LEVEL_INPUT_SIZES, STAGE_SIZES, Architecture
-from attngan.models.blocks import ConvBlock, ImageHead, ResidualBlock
+from attngan.models.architecture import STAGE_SIZES, Architecture
 from attngan.models.text_encoder import TextCodes, TextEncoder
-from attngan.pose.encoder import PoseEncoder
 from attngan.pose.pose import Pose
 from attngan.pose.skeleton import Skeleton
-from dgm_core.ops import word_attention
-
-POSED_STEM_VARIATION = 0.4
-"""With a pose, the noise's variation over space is cut to this, and the pose sets the layout."""
+from attngan.registry import Registry
 
 
 class GeneratorOutput(NamedTuple):
     images: dict[int, Tensor]
     """By size: [B, 3, size, size] in [-1, 1]."""
-    attention: dict[int, Tensor]
+    attention: Mapping[int, Tensor] = {}
     """By the size of the stage it feeds: word weights [B, L, size / 2, size / 2]."""
-    mean: Tensor
-    log_variance: Tensor
-
-
-class ConditioningAugmentation(nn.Module):
-    """Samples the condition from a Gaussian that the sentence code predicts."""
-
-    def __init__(self, architecture: Architecture) -> None:
-        super().__init__()
-        self.linear = nn.Linear(architecture.code_size, 4 * architecture.condition_size)
-
-    def forward(self, sentence: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        mean, log_variance = F.glu(self.linear(sentence)).float().chunk(2, 1)
-        return mean + noise * (log_variance / 2).exp(), mean, log_variance
-
-
-class Level(nn.Module):
-    """Word attention (if `code_size` is given), residual blocks, then 2× upsampling."""
-
-    def __init__(self, inputs: int, outputs: int, blocks: int, code_size: int | None) -> None:
-        super().__init__()
-        self.word_projection = nn.Linear(code_size, inputs, bias=False) if code_size else None
-        channels = 2 * inputs if code_size else inputs
-        self.residual = nn.Sequential(*(ResidualBlock(channels) for _ in range(blocks)))
-        self.upsample = ConvBlock(channels, outputs, gated=True, upsample=True)
-
-    def forward(
-        self, features: Tensor, text: TextCodes, keep_attention: bool
-    ) -> tuple[Tensor, Tensor | None]:
-        weights = None
-        if self.word_projection is not None:
-            inputs = features, self.word_projection(text.words).to(features.dtype), text.lengths
-            if keep_attention:
-                context, weights = word_attention(*inputs, True)
-            else:
-                context = word_attention(*inputs)
-            features = torch.cat([features, context], 1)
-        return self.upsample(self.residual(features)), weights
+    mean: Tensor | None = None
+    """[B, condition_size]: with `log_variance`, the conditioning augmentation's Gaussian."""
+    log_variance: Tensor | None = None
 
 
 class Generator(nn.Module):
-    """Given a `skeleton`, it also reads a pose, and has a text encoder of its own to train."""
+    """A subclass makes its layers in `__init__`, from `architecture`, and defines `forward`."""
 
-    def __init__(
-        self,
-        architecture: Architecture,
-        skeleton: Skeleton | None = None,
-        vocabulary_size: int = 0,
-    ) -> None:
+    skeleton: Skeleton | None
+    """Of the poses that it reads, if it reads any."""
+    text_encoder: TextEncoder | None
+    """Its own, if it trains one. Otherwise it reads DAMSM's codes."""
+
+    def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        self.architecture, self.skeleton = architecture, skeleton
-        widths = architecture.widths
-        self.conditioning = ConditioningAugmentation(architecture)
-        seed_values = 2 * widths[0] * LEVEL_INPUT_SIZES[0] ** 2
-        self.stem = nn.Sequential(
-            nn.Linear(architecture.condition_size + architecture.noise_size, seed_values, False),
-            nn.BatchNorm1d(seed_values),
-            nn.GLU(),
-        )
-        self.levels = nn.ModuleList()
-        self.heads = nn.ModuleDict()
-        self.noise_biases = nn.ModuleDict()
-        for index, size in enumerate(LEVEL_INPUT_SIZES):
-            code_size = architecture.code_size if size >= architecture.attention_from else None
-            blocks = architecture.residual_blocks[index]
-            self.levels.append(Level(widths[index], widths[index + 1], blocks, code_size))
-            if 2 * size <= architecture.noise_until:
-                bias = nn.Linear(architecture.noise_size, widths[index + 1], bias=False)
-                self.noise_biases[str(2 * size)] = bias
-            if 2 * size in architecture.stage_sizes:
-                self.heads[str(2 * size)] = ImageHead(widths[index + 1])
-        self.pose_encoder = PoseEncoder(architecture, skeleton) if skeleton else None
-        self.text_encoder = TextEncoder(architecture, vocabulary_size) if skeleton else None
+        self.architecture, self.skeleton, self.text_encoder = architecture, None, None
 
     def initialise(self) -> None:
-        """Orthogonal weights to train from. Additive stages start by adding nothing."""
-        gains = {"noise_biases": 0.2, "pose_encoder.outputs": 0.5, "pose_encoder.captions": 0.2}
-        for name, weight in self.named_parameters():
-            later_head = name.startswith("heads.") and f".{STAGE_SIZES[0]}." not in name
-            left = name.startswith("text_encoder") or (
-                later_head and self.architecture.additive_stages
-            )
-            if weight.dim() > 1 and not left:
-                gain = next((gain for start, gain in gains.items() if name.startswith(start)), 1)
-                nn.init.orthogonal_(weight, gain)
+        """Set the weights to train from. Loading a model does not call this."""
 
     def forward(
         self,
@@ -119,44 +46,12 @@ class Generator(nn.Module):
         keep_attention: bool = False,
         after_level: Callable[[Tensor], Tensor] = lambda features: features,
     ) -> GeneratorOutput:
-        """Draw the stages in `sizes`, skipping any work that they do not need.
+        """Draw an image at each of `sizes`, from `noise` [B, architecture.latent_size].
 
-        `noise` is [B, noise_size + condition_size]. A generator with a skeleton needs `pose`.
+        `pose` is given if it has a skeleton. `keep_attention` asks for the attention weights.
+        `after_level` should be applied to its feature maps: interpolation blends them there.
         """
-        noise, condition_noise = noise.tensor_split([self.architecture.noise_size], 1)
-        additive = self.architecture.additive_stages
-        condition, mean, log_variance = self.conditioning(text.sentence, condition_noise)
-        features = self.stem(torch.cat([condition, noise], 1))
-        features = features.unflatten(1, (-1, LEVEL_INPUT_SIZES[0], LEVEL_INPUT_SIZES[0]))
-        features = features.contiguous(memory_format=torch.channels_last)
-        modulations = {}
-        if self.pose_encoder is not None:
-            modulations = self.pose_encoder(pose, text.sentence)
-            overall = features.mean((2, 3), keepdim=True)
-            features = overall + POSED_STEM_VARIATION * (features - overall)
-            features = _modulated(features, *modulations[LEVEL_INPUT_SIZES[0]])
-        images, attention, canvas = {}, {}, None
-        for level in self.levels:
-            features, weights = level(features, text, keep_attention)
-            features = after_level(features)
-            size = features.shape[-1]
-            if str(size) in self.noise_biases:
-                features = features + self.noise_biases[str(size)](noise)[..., None, None]
-            if size in modulations:
-                features = _modulated(features, *modulations[size])
-            if weights is not None:
-                attention[size] = weights
-            if str(size) in self.heads and (size in sizes or additive):
-                drawn = self.heads[str(size)](features).float()
-                if additive and canvas is not None:
-                    drawn = drawn + F.interpolate(canvas, scale_factor=2, mode="bilinear")
-                canvas = drawn
-                if size in sizes:
-                    images[size] = canvas.tanh()
-            if size == max(sizes):
-                break
-        return GeneratorOutput(images, attention, mean, log_variance)
+        raise NotImplementedError
 
 
-def _modulated(features: Tensor, scale: Tensor | None, shift: Tensor) -> Tensor:
-    return features + shift if scale is None else torch.addcmul(features + shift, features, scale)
+GENERATORS = Registry[Generator]("generator")

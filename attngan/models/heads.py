@@ -144,7 +144,7 @@ class FeatureHead(Head):
 
     def encode(self, inputs: Tensor, pose_maps: Tensor | None) -> Tensor:
         for place, layer in enumerate(self.body):
-            if place == self.pose_at and self.pose_input is not None:
+            if place == self.pose_at and self.pose_input is not None and pose_maps is not None:
                 maps = F.interpolate(pose_maps, inputs.shape[2:], mode="bilinear", antialias=True)
                 inputs = inputs + self.pose_input(POSE_GAIN * maps)
             inputs = layer(inputs)

@@ -1,17 +1,19 @@
 """A trained model, and the one safetensors file that stores it."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from attngan.models import language_model  # noqa: F401  (registers its text encoder)
 from attngan.models.architecture import Architecture
-from attngan.models.generator import Generator
+from attngan.models.attn_generator import AttnGenerator
+from attngan.models.generator import GENERATORS, Generator
 from attngan.models.image_encoder import ImageProjections
 from attngan.models.noise_table import NoiseTable
-from attngan.models.text_encoder import TextEncoder
+from attngan.models.text_encoder import TextEncoder, new_text_encoder
 from attngan.pose.detector import KeypointDetector
 from attngan.pose.library import PoseLibrary
 from attngan.pose.pose import Pose
@@ -26,6 +28,8 @@ BUNDLED_MODEL = Path(__file__).parent.parent / "weights" / "cub.safetensors"
 
 @dataclass
 class Model:
+    """Everything that one model file holds."""
+
     architecture: Architecture
     vocabulary: Vocabulary
     text_encoder: TextEncoder
@@ -36,6 +40,10 @@ class Model:
     noise_table: NoiseTable | None = None
     pose_library: PoseLibrary | None = None
     keypoint_detector: KeypointDetector | None = None
+    trained_on: Tensor | None = None
+    """The `fingerprints` of every photo that it has trained on. None if that is not known."""
+    discriminator: str | None = None
+    """The kind that it last trained against."""
 
     @property
     def prompt_encoder(self) -> TextEncoder:
@@ -65,14 +73,30 @@ class Model:
         return nn.ModuleDict({name: part for name, part in networks.items() if part is not None})
 
 
+def new_generator(
+    architecture: Architecture, vocabulary: Vocabulary, skeleton: Skeleton | None = None
+) -> Generator:
+    """One of the kind that `architecture` names, with a pose input if `skeleton` is given."""
+    generator = GENERATORS[architecture.generator](architecture)
+    if skeleton and isinstance(generator, AttnGenerator):
+        generator.take_poses(skeleton, vocabulary)
+    return generator
+
+
 def save_model(model: Model, path: Path, matrix_dtype: torch.dtype = torch.float32) -> None:
-    """Vectors (biases, batch-norm statistics) always keep their precision."""
+    """Matrices and filters are stored as `matrix_dtype`.
+
+    Vectors (biases, batch-norm statistics) always keep their precision.
+    """
     tensors = {
         name: tensor.to(matrix_dtype) if tensor.dim() > 1 and tensor.is_floating_point() else tensor
         for name, tensor in model.networks().state_dict().items()
     }
+    if model.trained_on is not None:
+        tensors["trained_on"] = model.trained_on
     description = {
         "architecture": asdict(model.architecture),
+        "discriminator": model.discriminator,
         "tokenizer": model.vocabulary.tokenizer,
         "vocabulary": model.vocabulary.words,
         "skeleton": model.generator.skeleton and asdict(model.generator.skeleton),
@@ -95,13 +119,11 @@ def _build(path: Path, description: dict[str, Any], tensors: dict[str, Tensor]) 
     }
     vocabulary = Vocabulary(description["vocabulary"], description["tokenizer"])
     skeleton = Skeleton.from_json(fields) if (fields := description.get("skeleton")) else None
-    return assemble_model(
-        Architecture(**sizes),
-        vocabulary,
-        tensors,
-        skeleton,
-        description.get("detector_size"),
+    trained_on = tensors.pop("trained_on", None)
+    model = assemble_model(
+        Architecture(**sizes), vocabulary, tensors, skeleton, description.get("detector_size")
     )
+    return replace(model, trained_on=trained_on, discriminator=description.get("discriminator"))
 
 
 def assemble_model(
@@ -111,8 +133,9 @@ def assemble_model(
     skeleton: Skeleton | None = None,
     detector_size: int | None = None,
 ) -> Model:
-    text_encoder = TextEncoder(architecture, len(vocabulary))
-    generator = Generator(architecture, skeleton, len(vocabulary))
+    """The networks that `tensors` belong to, loaded with them, in evaluation mode."""
+    text_encoder = new_text_encoder(architecture, vocabulary)
+    generator = new_generator(architecture, vocabulary, skeleton)
     model = Model(architecture, vocabulary, text_encoder, generator)
     if "image_projections.image.weight" in tensors:
         model.image_projections = ImageProjections(

@@ -22,6 +22,7 @@ IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def resnet18() -> nn.Module:
+    """torchvision's network, frozen, as are the others here."""
     return _with_weights(torchvision.models.resnet18(), RESNET18)
 
 
@@ -41,6 +42,7 @@ def dinov2_small() -> nn.Module:
 
 
 def vision_transformer(repository: str, image_size: int) -> nn.Module:
+    """timm's network, with its position embeddings resampled for `image_size` px."""
     from timm.models import create_model
     from timm.models.vision_transformer import checkpoint_filter_fn
 
@@ -61,16 +63,21 @@ def _with_weights(network: nn.Module, repository: str) -> nn.Module:
 
 
 def read_weights(repository: str) -> dict[str, Tensor]:
-    if folder := os.environ.get(FOLDER_VARIABLE):
-        path = Path(folder, file_name(repository))
-        try:
-            return load_file(path)
-        except (OSError, SafetensorError):
-            raise InputError(
-                f"{FOLDER_VARIABLE} is set, but {path} is missing or cut short"
-            ) from None
+    """The state dictionary of a hub repository."""
     try:
-        return load_file(hf_hub_download(repository, "model.safetensors"))
+        return load_file(path := weights_file(repository))
+    except SafetensorError:
+        raise InputError(f"{path} is cut short, or is not a safetensors file") from None
+
+
+def weights_file(repository: str) -> Path:
+    """In the folder that ATTNGAN_BACKBONES names, or else in the hub's cache, downloaded once."""
+    if folder := os.environ.get(FOLDER_VARIABLE):
+        if not (path := Path(folder, file_name(repository))).is_file():
+            raise InputError(f"{FOLDER_VARIABLE} is set, but {path} is missing")
+        return path
+    try:
+        return Path(hf_hub_download(repository, "model.safetensors"))
     except OSError as error:
         raise InputError(
             f"could not download {repository} from huggingface.co ({type(error).__name__}); "

@@ -1,4 +1,4 @@
-"""The bi-LSTM that gives a code to each word and to the sentence."""
+"""Text encoders give a code to each word of a caption, and to the whole sentence."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from attngan.models.architecture import Architecture
+from attngan.registry import Registry
+from attngan.text.vocabulary import Vocabulary
 
 INITIAL_RANGE = 0.1
 
@@ -21,11 +23,43 @@ class TextCodes(NamedTuple):
 
 
 class TextEncoder(nn.Module):
-    def __init__(self, architecture: Architecture, vocabulary_size: int) -> None:
+    """What a text encoder must do. Its codes have `architecture.code_size` values."""
+
+    def __init__(self, architecture: Architecture, vocabulary: Vocabulary) -> None:
         super().__init__()
-        self.embedding = nn.Embedding(vocabulary_size, architecture.embedding_size)
-        nn.init.uniform_(self.embedding.weight, -INITIAL_RANGE, INITIAL_RANGE)
+        self.architecture, self.vocabulary = architecture, vocabulary
         self.dropout = nn.Dropout(0.0)  # DAMSM training sets the rate
+
+    @classmethod
+    def known_words(cls, architecture: Architecture) -> list[str]:
+        """Words that it understands before any training. They join a new model's vocabulary."""
+        return []
+
+    def set_vocabulary(self, vocabulary: Vocabulary) -> None:
+        """Take up a changed vocabulary, and keep what was learnt of the words that stay."""
+        self.vocabulary = vocabulary
+
+    def forward(self, tokens: Tensor, lengths: Tensor) -> TextCodes:
+        """`tokens` [B, L] and `lengths` [B] are on the CPU; the codes are on the model's device."""
+        raise NotImplementedError
+
+
+TEXT_ENCODERS = Registry[TextEncoder]("text encoder")
+
+
+def new_text_encoder(architecture: Architecture, vocabulary: Vocabulary) -> TextEncoder:
+    """An untrained one, of the kind that `architecture` names."""
+    return TEXT_ENCODERS[architecture.text_encoder](architecture, vocabulary)
+
+
+@TEXT_ENCODERS.register("lstm")
+class LstmEncoder(TextEncoder):
+    """The paper's bidirectional LSTM, on word embeddings that are learnt from the captions."""
+
+    def __init__(self, architecture: Architecture, vocabulary: Vocabulary) -> None:
+        super().__init__(architecture, vocabulary)
+        self.embedding = nn.Embedding(len(vocabulary), architecture.embedding_size)
+        nn.init.uniform_(self.embedding.weight, -INITIAL_RANGE, INITIAL_RANGE)
         self.lstm = nn.LSTM(
             architecture.embedding_size,
             architecture.code_size // 2,
@@ -33,17 +67,15 @@ class TextEncoder(nn.Module):
             bidirectional=True,
         )
 
-    def reorder_words(self, old_ids: list[int | None]) -> None:
-        """Give word k the embedding of word `old_ids[k]`, or for None a new one."""
-        old = self.embedding.weight.detach()
-        table = old.new_empty(len(old_ids), old.shape[1]).uniform_(-INITIAL_RANGE, INITIAL_RANGE)
-        for row, old_id in zip(table, old_ids, strict=True):
-            if old_id is not None:
-                row.copy_(old[old_id])
+    def set_vocabulary(self, vocabulary: Vocabulary) -> None:
+        old, old_ids = self.embedding.weight.detach(), self.vocabulary.ids
+        table = old.new_empty(len(vocabulary), old.shape[1]).uniform_(-INITIAL_RANGE, INITIAL_RANGE)
+        kept = [word for word in vocabulary.words if word in old_ids]
+        table[[vocabulary.ids[word] for word in kept]] = old[[old_ids[word] for word in kept]]
         self.embedding = nn.Embedding.from_pretrained(table, freeze=False)
+        super().set_vocabulary(vocabulary)
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> TextCodes:
-        """`tokens` [B, L] and `lengths` [B] are on the CPU; the codes are on the model's device."""
         device = self.embedding.weight.device
         order = lengths.argsort(descending=True, stable=True)  # torch's own sort waits for a GPU
         back = order.argsort().to(device, non_blocking=True)

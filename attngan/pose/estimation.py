@@ -34,7 +34,7 @@ def estimate_pose(photo: Image.Image, model: Model, name: str = "the photo") -> 
 
     def detect(windows: list[tuple[np.ndarray, float]]) -> tuple[Tensor, Tensor, float, np.ndarray]:
         """The best window's image, keypoints and confidence, and its keypoints in the photo."""
-        corners = np.float32([[0, 0, 1], [*photo.size, 1]])  # type: ignore[arg-type]
+        corners = np.array([[0, 0, 1], [*photo.size, 1]], np.float32)
         crops = [crop_around(photo, corners, zoom, shift, SIZE) for shift, zoom in windows]
         images = to_tensor([pixels for pixels, _ in crops]).to(device)
         places, visibility = detector(backbone(resize(images, detector.image_size)).maps)

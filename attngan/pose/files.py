@@ -23,7 +23,7 @@ PoseRecord = dict[str, Any]
 PoseSource = str | PathLike[str] | Image.Image | Mapping[str, Any]
 
 PNG_FIELD = "pose"
-DECIMALS = 4
+DECIMALS = 6
 
 
 def to_records(pose: Pose, skeleton: Skeleton) -> list[PoseRecord]:

@@ -71,4 +71,4 @@ class Heatmaps(nn.Module):
 
 
 def _merged(groups: Tensor, maps: Tensor) -> Tensor:
-    return (groups @ maps.flatten(2)).clamp(max=1).unflatten(2, maps.shape[2:])
+    return (groups @ maps.flatten(2)).clamp(max=1).view(maps.shape[0], len(groups), *maps.shape[2:])

@@ -49,7 +49,7 @@ class PoseLibrary(nn.Module):
         said = said.scatter(1, tokens, (tokens > 0).to(said.dtype))
 
         def look_up(table: Tensor) -> Tensor:
-            return said.index_select(1, table.flatten()).unflatten(1, table.shape)
+            return said.index_select(1, table.flatten()).view(-1, *table.shape)
 
         names = look_up(self.names)
         scenes = look_up(self.scene_words).amax(2) @ self.scenes.T

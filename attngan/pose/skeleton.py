@@ -55,9 +55,9 @@ class Skeleton:
     def mirrored(self) -> list[int]:
         """For each keypoint, the place of the one that it becomes in a mirror."""
         swap = {"left": "right", "right": "left"}
-        twins = (_SIDE.sub(lambda side: swap[side[1]] + side[0][-1], n) for n in self.keypoints)
+        opposites = (_SIDE.sub(lambda side: swap[side[1]] + side[0][-1], n) for n in self.keypoints)
         places = {name: index for index, name in enumerate(self.keypoints)}
-        return [places.get(twin, index) for index, twin in enumerate(twins)]
+        return [places.get(opposite, index) for index, opposite in enumerate(opposites)]
 
     @cached_property
     def words(self) -> dict[str, tuple[int, ...]]:

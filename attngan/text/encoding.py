@@ -1,8 +1,8 @@
 """Turning a caption into token ids, with an account of every change."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from textwrap import shorten
 
 import torch
@@ -19,6 +19,8 @@ SUGGESTIONS = 3
 
 @dataclass(frozen=True)
 class Caption:
+    """A caption, and what a model made of it."""
+
     text: str
     """As the user wrote it."""
     words: tuple[str, ...]
@@ -28,6 +30,7 @@ class Caption:
 
 
 def read_caption(text: str, vocabulary: Vocabulary, max_words: int) -> Caption:
+    """`text` in up to `max_words` known words. Raises InputError if none says what to draw."""
     if len(text) > MAX_CAPTION_CHARACTERS:
         raise InputError(
             f"a caption has {len(text):,} characters; the limit is {MAX_CAPTION_CHARACTERS:,}"
@@ -46,6 +49,8 @@ def read_caption(text: str, vocabulary: Vocabulary, max_words: int) -> Caption:
         kind = "no word of" if not words else "no word that says what to draw in"
         hint = _suggestions(unknown, vocabulary)
         raise InputError(f"the model knows {kind} the caption {shorten(text, 80)!r}{hint}")
+    if symbols := [sign for sign in dict.fromkeys(text) if unicodedata.category(sign) == "So"]:
+        notes.append(f"dropped the symbols {shorten(' '.join(symbols), 40)!r}")
     if len(words) > max_words:
         notes.append(f"kept the first {max_words} words and cut {' '.join(words[max_words:])!r}")
     return Caption(text, tuple(words[:max_words]), tuple(dict.fromkeys(notes)))
@@ -53,12 +58,15 @@ def read_caption(text: str, vocabulary: Vocabulary, max_words: int) -> Caption:
 
 def _suggestions(unknown: list[str], vocabulary: Vocabulary) -> str:
     """Known words that are spelt like the first few `unknown` ones, and the most used ones."""
+    from nltk.metrics.distance import edit_distance  # slow to import, so only for a refusal
+
     content = [word for word in vocabulary.words[1:] if word not in FUNCTION_WORDS]
-    near = [
-        match
-        for word in unknown[:SUGGESTIONS]
-        for match in get_close_matches(word[:MAX_LENGTH], content, SUGGESTIONS, cutoff=0.65)
-    ]
+    near = []
+    for typed in (word[:MAX_LENGTH] for word in unknown[:SUGGESTIONS]):
+        alike = (w for w in content if w[0] == typed[0] and abs(len(w) - len(typed)) <= 2)
+        distances = {word: edit_distance(typed, word, transpositions=True) for word in alike}
+        nearest = sorted(distances, key=distances.__getitem__)[:SUGGESTIONS]
+        near += [word for word in nearest if distances[word] <= (len(typed) + 1) // 2]
     hint = f"; it knows the near words {', '.join(dict.fromkeys(near))}" if near else ""
     return f"{hint}; its most used words are {', '.join(content[: 2 * SUGGESTIONS])}"
 

@@ -7,16 +7,20 @@ from torch import Tensor
 
 from attngan.data.prompts import PromptWriter
 from attngan.models.architecture import STAGE_SIZES
-from attngan.models.discriminators import Discriminator, PaperDiscriminator, ProjectedDiscriminator
+from attngan.models.discriminators import DISCRIMINATORS, DiscriminatorSetup
 from attngan.training.context import Context
 from attngan.training.losses import LOSSES, Loss, Step
-from attngan.training.presets import GanSettings, Phase, Term
+from attngan.training.presets import GanSettings, Phase
 from attngan.training.publishing import Publisher
-from dgm_core.errors import InputError
 from dgm_core.training import EMA, Learner, Position, Snapshot, Stateful
+
+WARM_UP_SHARE = 0.1
+"""The most of a budget that goes to warming up a new discriminator."""
 
 
 class GanTask:
+    """The GAN's networks and step, for `dgm_core.training.train`."""
+
     name = "gan"
 
     def __init__(self, context: Context, settings: GanSettings, continued: bool) -> None:
@@ -27,8 +31,15 @@ class GanTask:
         context.model.text_encoder.requires_grad_(False).eval()
         context.projections.requires_grad_(False)
         self.generator = context.model.generator.train()
-        self.average = EMA(self.generator, settings.average_half_life)
-        self.discriminator = _new_discriminator(context, settings)
+        self.ema = EMA(self.generator, settings.average_half_life)
+        setup = DiscriminatorSetup(
+            settings.discriminator_width,
+            context.model.architecture.code_size,
+            context.backbone,
+            context.dino,
+            context.data.skeleton,
+        )
+        self.discriminator = DISCRIMINATORS[settings.discriminator](setup)
         heads = self.discriminator.heads
         heads.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.losses = {
@@ -53,7 +64,7 @@ class GanTask:
             "text_encoder": self.context.model.text_encoder,
             "image_projections": self.context.projections,
             "generator": self.generator,
-            "average": self.average,
+            "average": self.ema,
             "discriminator": self.discriminator.heads,
             "generator_optimizer": self.generator_learner,
             "discriminator_optimizer": self.discriminator_learner,
@@ -63,7 +74,8 @@ class GanTask:
     def step(self, position: Position) -> dict[str, Tensor]:
         phase = next(phase for phase in reversed(self.phases) if phase.start <= position.furthest)
         losses = self._active_losses(position.step, phase)
-        moves = not self.continued or position.step >= self.settings.warm_up_steps
+        warm = position.step >= self.settings.warm_up_steps or position.furthest >= WARM_UP_SHARE
+        moves = warm or not self.continued
         step, wrong = self._forward(position.step, phase, list(losses.values()), moves)
         rate = self._rate_factor(position.fraction)
 
@@ -78,11 +90,11 @@ class GanTask:
         if moves:
             weighted = [self.settings.losses[name].weight * term for name, term in terms.items()]
             self.generator_learner.descend(torch.stack(weighted).sum(), rate)
-            self.average.update(self.generator, position.step)
+            self.ema.update(self.generator, position.step)
         return report | {name: term.detach() for name, term in terms.items()}
 
     def publish(self) -> Snapshot:
-        return self.publisher.publish(self.average)
+        return self.publisher.publish(self.ema)
 
     def _active_losses(self, step: int, phase: Phase) -> dict[str, Loss]:
         terms = self.settings.losses
@@ -125,19 +137,3 @@ class GanTask:
     def _rate_factor(self, fraction: float) -> float:
         start = self.settings.decay_from
         return 1 - 0.8 * (fraction - start) / (1 - start) if fraction > start else 1.0
-
-
-def check_losses(settings: GanSettings) -> None:
-    """Refuse a term that does not exist, and a GAN with no adversarial one."""
-    for name in settings.losses:
-        if name not in LOSSES:
-            raise InputError(f"there is no loss term {name!r}: there are {', '.join(LOSSES)}")
-    if not settings.losses.get("adversarial", Term(0)).weight:
-        raise InputError("gan.losses.adversarial.weight must be above 0")
-
-
-def _new_discriminator(context: Context, settings: GanSettings) -> Discriminator:
-    sizes = settings.discriminator_width, context.model.architecture.code_size
-    if settings.discriminator == "paper":
-        return PaperDiscriminator(*sizes)
-    return ProjectedDiscriminator(*sizes, context.backbone, context.dino, context.data.skeleton)

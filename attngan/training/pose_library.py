@@ -57,7 +57,8 @@ def typicality(keypoints: Tensor, skeleton: Skeleton) -> Tensor:
     sizes = own.view_as(keypoints)[..., :2].flatten(1).norm(dim=1) + 1e-6
     missing = (inside[..., 0] @ parts == 0).sum(1)
     strangeness = distances / sizes + 0.05 * missing
-    return 1 - strangeness.argsort().argsort() / len(keypoints)
+    ranks: Tensor = strangeness.argsort().argsort()
+    return torch.ones(()) - ranks / len(keypoints)
 
 
 def _word_tables(data: TrainingData, indices: list[int]) -> dict[str, Tensor]:

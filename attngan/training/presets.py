@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from attngan.data.classes import VALIDATION_SHARE
 from attngan.models.architecture import STAGE_SIZES, Architecture
 from dgm_core.errors import InputError
 from dgm_core.settings import BatchSize, Count, Decay, Positive, Share, Size, Steps, Weight
@@ -38,6 +39,7 @@ class Term:
     """The schedule of one term of the generator's loss. `attngan.training.losses` has the terms."""
 
     weight: Weight
+    """0 leaves the term out."""
     start: Count = 0
     """The step before which a new generator is spared it."""
     last_phase_only: bool = False
@@ -50,9 +52,9 @@ PAPER_LOSSES = {"adversarial": Term(1.0), "damsm": Term(5.0), "kl": Term(1.0)}
 class GanSettings:
     steps: Steps = 265_000
     phases: tuple[Phase, ...] = (Phase(0.0, 256, 20),)
-    discriminator: Literal["paper", "features"] = "paper"
-    """"paper": one per stage, on pixels, with cross-entropy.
-    "features": heads on the backbone's view of the augmented last stage, with the hinge loss."""
+    discriminator: str = "paper"
+    """Either the paper's, one for each stage's pixels; or "features", a Projected GAN's heads on
+    the backbone; or the name that a plugin registers."""
     discriminator_width: Size = 64
     generator_learning_rate: Positive = 2e-4
     discriminator_learning_rate: Positive = 2e-4
@@ -65,9 +67,10 @@ class GanSettings:
     decay_from: Share = 1.0
     """From this share of the budget, both learning rates fall linearly to a fifth."""
     average_half_life: Positive = 700
-    """In steps."""
+    """Of the generator's EMA, in steps."""
     warm_up_steps: Count = 100
-    """With a generator that is already trained, new discriminators train alone for this long."""
+    """With a generator that is already trained, new discriminators train alone for this long,
+    or for a tenth of the budget if that is less."""
     validation_images: BatchSize = 128
     """How many images, and photos, the score at each checkpoint compares."""
 
@@ -75,6 +78,8 @@ class GanSettings:
         starts = [phase.start for phase in self.phases]
         if starts[:1] != [0] or starts != sorted(starts):
             raise InputError("gan.phases must start at 0 and be in order")
+        if not self.losses.get("adversarial", Term(0)).weight:
+            raise InputError("gan.losses.adversarial.weight must be above 0")
         sizes = {phase.size for phase in self.phases}
         if self.discriminator == "paper" and sizes != {STAGE_SIZES[-1]}:
             raise InputError("the paper's discriminators need every phase at size 256")
@@ -166,7 +171,7 @@ CPU = Preset(
     min_word_count=4,
     correct_typos=True,
     fragment_share=0.2,
-    validation_share=0.04,
+    validation_share=VALIDATION_SHARE,
 )
 
 FAST = replace(

@@ -9,7 +9,7 @@ from PIL import Image
 from torch import Tensor
 
 from attngan.data.batches import Tokens
-from attngan.evaluation.metrics import kernel_distance
+from attngan.data.fingerprints import unseen
 from attngan.models.architecture import STAGE_SIZES
 from attngan.models.generator import Generator
 from attngan.models.model import Model, save_model
@@ -18,6 +18,7 @@ from attngan.pose.pose import Pose
 from attngan.text.encoding import pad_captions
 from attngan.training.context import Context
 from dgm_core.io.pictures import image_grid, to_pictures
+from dgm_core.ops import mmd2
 from dgm_core.training import EMA, MODEL_FILE, Snapshot
 
 CALIBRATION_BATCHES, BATCH_SIZE = 16, 16
@@ -25,21 +26,25 @@ SAMPLE_ROWS, SAMPLE_COLUMNS = 4, 6
 
 
 class Publisher:
+    """Scores against `validation_images` photos, which are held out if any are."""
+
     def __init__(self, context: Context, validation_images: int) -> None:
         self.context, data = context, context.data
         random = np.random.default_rng(0)
-        self.score_name = "validation_kid" if len(data.held_out) else "training_kid"
-        pool = data.held_out if len(data.held_out) else data.usable
+        held_out = data.held_out[unseen(data.split, context.model.trained_on)[data.held_out]]
+        self.score_name = "validation_kid" if len(held_out) else "training_kid"
+        pool = held_out if len(held_out) else data.usable
         photos = np.resize(random.permutation(pool), validation_images).tolist()
         self.photos = list(dict.fromkeys(photos))
         self.captions = [data.caption(index, random) for index in photos]
 
     @torch.no_grad()
-    def publish(self, average: EMA[Generator]) -> Snapshot:
+    def publish(self, ema: EMA[Generator]) -> Snapshot:
+        """Write the model file, with the generator's EMA."""
         context = self.context
         batches = (context.data.batch(index, BATCH_SIZE) for index in range(CALIBRATION_BATCHES))
-        model = replace(context.model, generator=average.network)
-        average.calibrated(self._inputs(model, batch.captions) for batch in batches)
+        model = replace(context.model, generator=ema.network)
+        ema.calibrated(self._inputs(model, batch.captions) for batch in batches)
         save_model(model, context.folder / MODEL_FILE, torch.float16)
         return Snapshot({self.score_name: self._kid(model)}, self._grid(model))
 
@@ -65,7 +70,7 @@ class Publisher:
         batches = (pad_captions(self.captions[start : start + BATCH_SIZE]) for start in starts)
         fake = torch.cat([self._features(self._draw(model, batch)) for batch in batches])
         scale = self._real.square().mean().rsqrt()
-        return kernel_distance(scale * fake, scale * self._real)
+        return float(mmd2(scale * fake, scale * self._real, kernel="polynomial"))
 
     @cached_property
     def _real(self) -> Tensor:

@@ -6,31 +6,31 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from attngan.data.batches import TrainingData
+from attngan.data.fingerprints import fingerprints
 from attngan.data.prepared import PreparedSplit
-from attngan.models.architecture import STAGE_SIZES
+from attngan.models import pretrained
+from attngan.models.architecture import STAGE_SIZES, Architecture
+from attngan.models.attn_generator import AttnGenerator
 from attngan.models.augmentation import canvas_for
-from attngan.models.backbones import Dino, load_backbone
+from attngan.models.backbones import BACKBONES, Dino, load_backbone
+from attngan.models.discriminators import DISCRIMINATORS
+from attngan.models.generator import GENERATORS
 from attngan.models.model import Model, load_model
+from attngan.models.text_encoder import TEXT_ENCODERS
 from attngan.pose.detector import KeypointDetector
-from attngan.training import upgrades
+from attngan.pose.skeleton import Skeleton
+from attngan.training import starting_point, upgrades
 from attngan.training.context import Context
 from attngan.training.damsm import DamsmTask
-from attngan.training.gan import GanTask, check_losses
+from attngan.training.gan import GanTask
+from attngan.training.losses import LOSSES
 from attngan.training.pose_library import build_pose_library
 from attngan.training.presets import Preset, Term
-from attngan.training.starting_point import (
-    add_pose_input,
-    add_prompt_words,
-    for_fine_tuning,
-    grow_vocabulary,
-    new_model,
-    new_projections,
-    with_new_generator,
-)
 from dgm_core.devices import has_fast_bf16
 from dgm_core.errors import InputError
 from dgm_core.io.files import sha256_of
@@ -66,52 +66,92 @@ def train_attngan(
     budget = Budget.chosen(minutes, steps, preset.gan.steps)
     split = PreparedSplit(dataset, "train")
     donor = _load_donor(init, damsm)
-    architecture = donor.architecture if donor else preset.architecture
-    if (architecture if init else preset.architecture).stage_sizes != STAGE_SIZES:
+    architecture = donor.architecture if donor and init else preset.architecture
+    _check_kinds(architecture, preset)
+    if architecture.stage_sizes != STAGE_SIZES:
         raise InputError(f"{init or 'the preset'} lacks a stage, and training needs all three")
-    check_losses(preset.gan)
-    uses_keypoints = preset.pose.enabled and preset.gan.discriminator == "features"
-    skeleton = split.skeleton if uses_keypoints else None
+    skeleton = split.skeleton if _takes_poses(architecture, preset) else None
+    backbone_name = (donor.architecture if donor else architecture).backbone
     with joined(device) as target, using_backend(backend):
-        if earlier := upgrades.is_earlier_run(out):
-            preset = upgrades.as_earlier_preset(preset)
-        upgrade = upgrades.upgraded_run if earlier else None
-        settings = {
-            "dataset": split.digest,
-            "preset": asdict(preset),
-            "initial model": sha256_of(init) if init else None,
-            "DAMSM": sha256_of(damsm) if damsm else None,
-        }
-        backbone = load_backbone(architecture.backbone, target)
+        upgrade = upgrades.upgraded_run if upgrades.is_earlier_run(out) else None
+        preset = upgrades.as_earlier_preset(preset) if upgrade else preset
+        backbone = load_backbone(backbone_name, target)
+        identity = _identity(split, skeleton, preset, backbone_name, init, damsm)
         with (
-            claim_run(out, settings, seed, checkpoint_every, upgrade) as run,
+            claim_run(out, identity, seed, checkpoint_every, upgrade) as run,
             seeded(run.seed, target),
+            _timed_convolutions(),
         ):
-            model = donor or new_model(split, preset)
+            model = donor or starting_point.new_model(split, preset)
             if damsm:
-                model = with_new_generator(model, preset)
-            learnt_words = init is not None and grow_vocabulary(model, split, preset)
+                model = starting_point.with_new_generator(model, preset)
+            learnt_words = init is not None and starting_point.grow_vocabulary(model, split, preset)
             needs_damsm = learnt_words or model.image_projections is None
             if model.image_projections is None:
-                model.image_projections = new_projections(backbone, model)
-            upgrades.restore_noise_table(model, out)
+                model.image_projections = starting_point.new_projections(backbone, model)
             if skeleton:
-                add_prompt_words(model, split, preset)
+                starting_point.add_prompt_words(model, split, preset)
+            upgrades.restore_noise_table(model, out)
             model.networks().to(target)
             data = TrainingData(
                 split,
                 model.vocabulary,
-                architecture.max_words,
+                model.architecture.max_words,
                 preset.fragment_share,
                 run.seed,
                 preset.validation_share,
                 skeleton,
             )
+            model.discriminator = preset.gan.discriminator
+            if model.trained_on is not None:
+                photos = fingerprints(split)[data.usable]
+                model.trained_on = torch.cat([model.trained_on, photos]).unique()
             context = Context(model, backbone, data, target, out)
             deadline = started + budget.seconds - SECONDS_TO_EXIT
-            with _timed_convolutions():
-                _train(context, preset, run, budget, deadline, needs_damsm, init is not None)
+            _train(context, preset, run, budget, deadline, needs_damsm, init is not None)
     return out / MODEL_FILE
+
+
+def _check_kinds(architecture: Architecture, preset: Preset) -> None:
+    """A registry refuses a name that it lacks. That should come before anything is written."""
+    GENERATORS[architecture.generator]
+    TEXT_ENCODERS[architecture.text_encoder]
+    DISCRIMINATORS[preset.gan.discriminator]
+    for name in preset.gan.losses:
+        LOSSES[name]
+
+
+def _takes_poses(architecture: Architecture, preset: Preset) -> bool:
+    able = issubclass(GENERATORS[architecture.generator], AttnGenerator)
+    return able and preset.pose.enabled and preset.gan.discriminator != "paper"
+
+
+def _dino_size(skeleton: Skeleton | None, preset: Preset) -> int:
+    return preset.pose.dino_size if skeleton and preset.gan.discriminator == "features" else 0
+
+
+def _identity(
+    split: PreparedSplit,
+    skeleton: Skeleton | None,
+    preset: Preset,
+    backbone: str,
+    init: Path | None,
+    damsm: Path | None,
+) -> dict[str, Any]:
+    """All that must be the same for a run to resume."""
+    frozen = (
+        BACKBONES[backbone].repository,
+        Dino.repository if _dino_size(skeleton, preset) else None,
+    )
+    return {
+        "dataset": split.digest,
+        "set of pixels": split.pixels_digest,
+        "skeleton": skeleton and asdict(skeleton),
+        "preset": asdict(preset),
+        "initial model": sha256_of(init) if init else None,
+        "DAMSM": sha256_of(damsm) if damsm else None,
+        "backbone": [sha256_of(pretrained.weights_file(name)) for name in frozen if name],
+    }
 
 
 @contextmanager
@@ -150,36 +190,33 @@ def _train(
     if needs_damsm and not position_in(context.folder, GanTask.name).step:
         damsm = preset.damsm
         if continued:
-            damsm = for_fine_tuning(damsm, len(context.data.split))
+            damsm = starting_point.for_fine_tuning(damsm, len(context.data.split))
         seconds = deadline - time.monotonic()
         share = damsm.budget_share if seconds < math.inf else 1
         budget = Budget(min(damsm.steps, whole.steps), seconds * share)
         train(DamsmTask(context, damsm), budget, run)
-    if context.data.skeleton:
-        continued &= context.model.generator.skeleton == context.data.skeleton
-        context = _with_poses(context, preset)
+    if skeleton := context.data.skeleton:
+        continued = continued and context.model.generator.skeleton == skeleton
+        context = _with_poses(context, skeleton, preset)
     gan = GanTask(context, preset.gan, continued)
     seconds = deadline - time.monotonic() - earlier_seconds
     if not train(gan, Budget(whole.steps, seconds), run).step:
         raise InputError("the minutes ran out before the first GAN step: give it more")
 
 
-def _with_poses(context: Context, preset: Preset) -> Context:
+def _with_poses(context: Context, skeleton: Skeleton, preset: Preset) -> Context:
     """Fit the model to the data's keypoints. A new pose input starts from the trained DAMSM."""
-    model, skeleton, device = context.model, context.data.skeleton, context.device
-    assert skeleton is not None
+    model, device, gan = context.model, context.device, preset.gan
     if model.generator.skeleton != skeleton:
-        add_pose_input(model, skeleton, preset)
-    if model.keypoint_detector is None and preset.gan.losses.get("keypoint", Term(0)).weight:
-        last = preset.gan.phases[-1]
-        model.keypoint_detector = KeypointDetector(
-            context.backbone.channels,
-            len(skeleton.keypoints),
-            canvas_for(last.size, last.view_size),
-        )
+        starting_point.add_pose_input(model, skeleton, preset)
+    trains_detector = gan.discriminator == "features" and gan.losses.get("keypoint", Term(0)).weight
+    if trains_detector and model.keypoint_detector is None:
+        size = canvas_for(gan.phases[-1].size, gan.phases[-1].view_size)
+        channels = context.backbone.channels
+        model.keypoint_detector = KeypointDetector(channels, len(skeleton.keypoints), size)
     model.pose_library = build_pose_library(context.data, preset.pose.typicality_weight)
     model.networks().to(device)
-    if not preset.pose.dino_size:
+    if not (size := _dino_size(skeleton, preset)):
         return context
     dtype = torch.bfloat16 if context.mixed_precision and has_fast_bf16(device) else torch.float32
-    return replace(context, dino=Dino(preset.pose.dino_size, dtype).to(device))
+    return replace(context, dino=Dino(size, dtype).to(device))

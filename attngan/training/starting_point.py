@@ -13,8 +13,8 @@ from attngan.models.backbones import Backbone
 from attngan.models.blocks import ResidualBlock
 from attngan.models.generator import Generator
 from attngan.models.image_encoder import ImageProjections
-from attngan.models.model import Model
-from attngan.models.text_encoder import TextEncoder
+from attngan.models.model import Model, new_generator
+from attngan.models.text_encoder import TEXT_ENCODERS, new_text_encoder
 from attngan.pose.skeleton import Skeleton
 from attngan.text.spelling import typos_among
 from attngan.text.tokenizer import tokenize
@@ -27,28 +27,39 @@ MANY_CAPTIONS = 10_000
 
 
 def new_model(split: PreparedSplit, preset: Preset) -> Model:
-    vocabulary = Vocabulary([PADDING, *_caption_words(split, tokenize, preset)[0]])
-    text_encoder = TextEncoder(preset.architecture, len(vocabulary))
-    generator = _new_generator(preset.architecture)
-    return Model(preset.architecture, vocabulary, text_encoder, generator)
+    """An untrained model of the preset's architecture, for the words of `split`."""
+    architecture = preset.architecture
+    known = TEXT_ENCODERS[architecture.text_encoder].known_words(architecture)
+    words = [PADDING, *_caption_words(split, tokenize, preset)[0], *known]
+    vocabulary = Vocabulary(list(dict.fromkeys(words)))
+    text_encoder = new_text_encoder(architecture, vocabulary)
+    generator = _new_generator(architecture, vocabulary)
+    nothing = torch.empty(0, dtype=torch.int32)
+    return Model(architecture, vocabulary, text_encoder, generator, trained_on=nothing)
 
 
 def with_new_generator(donor: Model, preset: Preset) -> Model:
     """The donor's vocabulary and DAMSM, under a generator of the preset's."""
-    kept = ("embedding_size", "code_size", "max_words", "backbone")
+    kept = (
+        "embedding_size",
+        "code_size",
+        "max_words",
+        "backbone",
+        "text_encoder",
+        "language_model",
+    )
     architecture = replace(
         preset.architecture, **{name: getattr(donor.architecture, name) for name in kept}
     )
-    generator = _new_generator(architecture)
-    return Model(
-        architecture, donor.vocabulary, donor.text_encoder, generator, donor.image_projections
-    )
+    generator = _new_generator(architecture, donor.vocabulary)
+    kept_networks = donor.text_encoder, generator, donor.image_projections
+    return Model(architecture, donor.vocabulary, *kept_networks, trained_on=donor.trained_on)
 
 
 def _new_generator(
-    architecture: Architecture, skeleton: Skeleton | None = None, words: int = 0
+    architecture: Architecture, vocabulary: Vocabulary, skeleton: Skeleton | None = None
 ) -> Generator:
-    generator = Generator(architecture, skeleton, words)
+    generator = new_generator(architecture, vocabulary, skeleton)
     generator.initialise()
     return generator
 
@@ -59,7 +70,7 @@ def add_pose_input(model: Model, skeleton: Skeleton, preset: Preset) -> None:
     if old.skeleton is None:
         blocks = map(sum, zip(architecture.residual_blocks, preset.pose.extra_blocks, strict=True))
         architecture = replace(architecture, residual_blocks=tuple(blocks))
-    new = _new_generator(architecture, skeleton, len(model.vocabulary))
+    new = _new_generator(architecture, model.vocabulary, skeleton)
     for block in new.modules():
         if isinstance(block, ResidualBlock):  # an added block starts by adding nothing
             torch.nn.init.zeros_(block.second.norm.weight)
@@ -102,10 +113,9 @@ def add_prompt_words(model: Model, split: PreparedSplit, preset: Preset) -> None
 
 
 def _set_words(model: Model, words: list[str]) -> None:
-    old = model.vocabulary
-    model.vocabulary = Vocabulary(list(dict.fromkeys(words)), old.tokenizer)
+    model.vocabulary = Vocabulary(list(dict.fromkeys(words)), model.vocabulary.tokenizer)
     for encoder in dict.fromkeys([model.text_encoder, model.prompt_encoder]):
-        encoder.reorder_words([old.ids.get(word) for word in model.vocabulary.words])
+        encoder.set_vocabulary(model.vocabulary)
 
 
 def for_fine_tuning(settings: DamsmSettings, images: int) -> DamsmSettings:
@@ -115,5 +125,6 @@ def for_fine_tuning(settings: DamsmSettings, images: int) -> DamsmSettings:
 
 
 def new_projections(backbone: Backbone, model: Model) -> ImageProjections:
+    """Untrained ones, from the backbone's features to the model's codes."""
     regions, pooled = backbone.channels[-2:]
     return ImageProjections(regions, pooled, model.architecture.code_size)

@@ -54,8 +54,7 @@ def as_earlier_preset(preset: Preset) -> Preset:
 
 def upgraded_run(stored: dict[str, Any], current: dict[str, Any]) -> dict[str, Any]:
     """An earlier run's `run.json` as it would be today. Settings that it lacked are `current`'s."""
-    preset = upgraded_settings(stored["preset"])
-    return stored | {"preset": merged(current["preset"], preset)}
+    return merged(current, stored | {"preset": upgraded_settings(stored["preset"])})
 
 
 def restore_noise_table(model: Model, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""Users' own methods, from their Python files."""
+"""Users' own methods, networks and losses, from their Python files."""
 
 import sys
 from importlib import util
@@ -15,6 +15,7 @@ Plugins = Annotated[
 
 
 def import_plugins(files: list[Path] | None) -> None:
+    """Run each file, so that what it defines registers itself."""
     for file in files or []:
         spec = util.spec_from_file_location(f"dgm_plugin_{file.stem}", file)
         if spec is None or spec.loader is None:

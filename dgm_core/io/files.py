@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import math
 import os
 import sys
 from collections.abc import Iterator
@@ -48,10 +49,18 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
         content = stream.read(max_bytes + 1)
     if len(content) > max_bytes:
         raise InputError(f"{path} is over the limit of {max_bytes // 10**6} MB")
-    text = from_bytes(content, cp_isolation=TEXT_ENCODINGS, threshold=1.0).best()
-    if text is None or "\0" in str(text):
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252")
-    return str(text)
+    return decoded(content, str(path))
+
+
+def decoded(content: bytes, name: str) -> str:
+    """`content` in the first of TEXT_ENCODINGS in which it is valid. `name` is for the message."""
+    fits = from_bytes(content, cp_isolation=TEXT_ENCODINGS, threshold=math.inf)
+    texts = (
+        str(fit) for code in TEXT_ENCODINGS for fit in fits if code in fit.could_be_from_charset
+    )
+    if (text := next(texts, None)) is None or "\0" in text:
+        raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252")
+    return text
 
 
 def read_lines(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> dict[int, str]:
@@ -61,15 +70,25 @@ def read_lines(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> dict[int, str]:
 
 
 def visible_files(folder: Path) -> list[str]:
-    """The files below `folder`, as sorted relative paths, less hidden ones and macOS's litter."""
-    names = (path.relative_to(folder) for path in folder.rglob("*"))
-    return sorted(
-        name.as_posix()
-        for name in names
-        if not any(part.startswith((".", "__MACOSX")) for part in name.parts)
-    )
+    """The files below `folder`, as sorted relative paths, less hidden ones and macOS's litter.
+
+    Links to folders are followed, unless they lead back up.
+    """
+
+    def walk(here: Path, prefix: str, above: frozenset[Path]) -> Iterator[str]:
+        with os.scandir(here) as entries:
+            visible = [entry for entry in entries if not entry.name.startswith((".", "__MACOSX"))]
+        for entry in visible:
+            if not entry.is_dir():
+                yield prefix + entry.name
+            elif (inner := Path(entry).resolve()) not in above:
+                yield from walk(inner, f"{prefix}{entry.name}/", above | {inner})
+
+    top = folder.resolve()
+    return sorted(walk(top, "", frozenset([top, *top.parents])))
 
 
 def sha256_of(path: Path) -> str:
+    """The file's SHA-256, in hexadecimal."""
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,5 +1,6 @@
 """From tensors to pictures, and pictures into grids and files."""
 
+import sys
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,26 +15,45 @@ from dgm_core.errors import InputError
 from dgm_core.io.files import replace_atomically, require_new, visible_files
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif")
-PHOTO_SUFFIXES = (*SUFFIXES, ".avif", ".bmp", ".tif", ".tiff", ".heic", ".heif")
-"""Pillow cannot open the last two, but they must be reported and not passed over."""
+PHOTO_SUFFIXES = (
+    *SUFFIXES,
+    *(".jfif", ".jpe", ".pjpeg", ".jp2", ".avif", ".bmp", ".tif", ".tiff", ".tga", ".ppm", ".pgm"),
+    *(".heic", ".heif", ".jxl"),  # Pillow cannot open these, but they must not be passed over
+)
 UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 FONT_SIZE, LINE_HEIGHT, CHARACTER_WIDTH, MARGIN = 15, 19, 7.4, 4
 
 
 def to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
-        image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
+    """In 8 bits a channel, with white behind anything transparent."""
+    if image.mode.startswith(("I", "F")):  # deep grey, which `convert` would clip
+        values = np.asarray(image)
+        values = np.nan_to_num(values.view(np.uint32) if image.mode == "I" else values, posinf=0)
+        peak = float(values.max())
+        if image.mode.startswith("I;16"):
+            white = 65535.0
+        else:  # 32 bits say nothing of the range in use
+            white = 1.0 if image.mode == "F" and peak < 2 else max(peak, 255)
+        image = Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
 
 
-def photos_in(folder: Path) -> list[Path]:
+def photos_in(folder: Path, least: int = 2) -> list[Path]:
+    """The image files below `folder`, in order. Other files are named on standard error."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder")
-    names = [name for name in visible_files(folder) if name.lower().endswith(PHOTO_SUFFIXES)]
-    if len(names) < 2:
-        raise InputError(f"{folder} holds fewer than two images")
+    files = visible_files(folder)
+    names = [name for name in files if name.lower().endswith(PHOTO_SUFFIXES)]
+    if len(names) < least:
+        raise InputError(f"{folder} holds {'no image' if least == 1 else 'fewer than two images'}")
+    others: dict[str, list[str]] = {}
+    for name in sorted(set(files) - set(names)):
+        others.setdefault(Path(name).suffix.lower(), []).append(name)
+    for first, *rest in others.values():
+        more = f" and {len(rest):,} more of its kind" if rest else ""
+        print(f"Left out {first}{more}: not an image file", file=sys.stderr)
     return [folder / name for name in names]
 
 
@@ -82,6 +102,7 @@ def image_grid(pictures: Sequence[Image.Image], titles: Sequence[str]) -> Image.
 
 
 def check_new_picture(path: Path) -> None:
+    """Check, before slow work, that a picture can be saved as `path`."""
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"{path} must end in {', '.join(SUFFIXES)}")
     require_new(path)

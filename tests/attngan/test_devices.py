@@ -1,5 +1,10 @@
 """The whole path on each device. `make gpu-check` runs these."""
 
+import json
+import math
+from dataclasses import replace
+from types import SimpleNamespace
+
 import pytest
 import torch
 
@@ -7,7 +12,7 @@ from attngan import TextToImage
 from attngan.bench import bench
 from attngan.evaluation.scores import evaluate
 from attngan.training.run import train_attngan
-from tests.support import DEVICES, pixel_difference
+from tests.support import DEVICES, needs_kernels, pixel_difference
 
 pytestmark = pytest.mark.parametrize("device", DEVICES)
 
@@ -19,13 +24,30 @@ def test_a_seed_gives_the_same_image_on_each_device(pipeline, device):
 
 
 def test_train_then_evaluate(toy_dataset, brief, tmp_path, device):
-    model = train_attngan(toy_dataset, tmp_path, brief, steps=3, seed=0, device=device)
-    scores = evaluate(TextToImage.load(model, device), toy_dataset, 12, ["r_precision"])
-    assert 0 <= scores.generated["r_precision"] <= 1 and scores.samples == 12
-    assert "training_kid" in (tmp_path / "losses.jsonl").read_text()
+    preset = replace(
+        brief,
+        damsm=replace(brief.damsm, steps=60, image_size=256),
+        gan=replace(brief.gan, phases=brief.gan.phases[:1]),
+    )
+    model = train_attngan(toy_dataset, tmp_path, preset, steps=60, seed=0, device=device)
+    scores = evaluate(TextToImage.load(model, device), toy_dataset, 20, ["r_precision"])
+    assert scores.real["r_precision"] >= 0.4 and scores.samples == 20  # chance is 0.1
+    records = map(json.loads, (tmp_path / "losses.jsonl").read_text().splitlines())
+    kids = [record["training_kid"] for record in records if "training_kid" in record]
+    assert len(kids) == 1 and math.isfinite(kids[0])
 
 
-def test_bench_times_both_kinds_of_work(brief, device):
+@needs_kernels
+def test_bench_runs_each_side_on_its_own_backend(brief, device, monkeypatch):
+    def time_by_operators(runs, rounds, warm_up):
+        counts = {}
+        for name, run in runs.items():
+            with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as seen:
+                run()
+            counts[name] = sum(event.name == "dgm_core::word_attention" for event in seen.events())
+        return {name: SimpleNamespace(median_ms=1 + count) for name, count in counts.items()}
+
+    monkeypatch.setattr("attngan.bench.time_in_turns", time_by_operators)
     rows = list(bench(brief, torch.device(device), 2, generation=True, training=True))
     assert [row.work for row in rows] == ["generation", "generation", "training step"]
-    assert all(row.ratio == row.plain_ms / row.fused_ms > 0 for row in rows)
+    assert all(row.plain_ms == 1 and row.fused_ms > 3 for row in rows)

@@ -63,7 +63,7 @@ def server(toy_source, monkeypatch):
 def test_the_result_is_ready_to_prepare_and_is_fetched_once(server, tmp_path):
     for _ in range(2):
         download([server.captions, server.photos], tmp_path)
-    photos = read_cub(tmp_path)["train"]
+    photos = read_cub(tmp_path).splits["train"]
     assert len(photos) == 80 and all(
         photo.captions and Path(photo.path).exists() for photo in photos
     )

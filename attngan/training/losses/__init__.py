@@ -1,5 +1,6 @@
 """The terms of the generator's loss. A preset's `gan.losses` weighs them by these names."""
 
+from attngan.registry import Registry
 from attngan.training.losses.adversarial import AdversarialLoss
 from attngan.training.losses.base import Loss, Step
 from attngan.training.losses.damsm import DamsmLoss
@@ -9,7 +10,8 @@ from attngan.training.losses.parts import AttentionLoss, KeypointLoss, PartColou
 from attngan.training.losses.reading import ReadingLoss
 from attngan.training.losses.regularisers import BackdropLoss, EdgeLoss, KlLoss, StageLoss
 
-LOSSES: dict[str, type[Loss]] = {
+LOSSES = Registry[Loss]("loss term")
+LOSSES |= {
     "adversarial": AdversarialLoss,
     "damsm": DamsmLoss,
     "kl": KlLoss,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from attngan.data.prompts import Prompts
-from attngan.models.discriminators import Discriminator, Observation
+from attngan.models.discriminators import Discriminator, Observation, ProjectedDiscriminator
 from attngan.models.generator import GeneratorOutput
 from attngan.models.text_encoder import TextCodes
 from attngan.pose.pose import Pose
@@ -74,3 +74,12 @@ class PoseLoss(Loss):
     @classmethod
     def applies(cls, context: Context, discriminator: Discriminator) -> bool:
         return context.data.skeleton is not None
+
+
+class FeatureLoss(Loss):
+    """A term that reads the backbone's features, which only a projected discriminator makes."""
+
+    @classmethod
+    def applies(cls, context: Context, discriminator: Discriminator) -> bool:
+        projected = isinstance(discriminator, ProjectedDiscriminator)
+        return projected and super().applies(context, discriminator)

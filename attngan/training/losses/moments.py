@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from attngan.models.discriminators import Discriminator, Observation, ProjectedDiscriminator
+from attngan.models.discriminators import Discriminator, Observation
 from attngan.training.context import Context
-from attngan.training.losses.base import Loss, Step
+from attngan.training.losses.base import FeatureLoss, Step
 from dgm_core.training import Stateful
 from dgm_core.training.distributed import gather
 
@@ -107,7 +107,7 @@ class MomentMatching(nn.Module):
         return distance / (distance.detach() / STEEPEST_AT).clamp(min=1).sqrt()
 
 
-class MomentLoss(Loss):
+class MomentLoss(FeatureLoss):
     """`MomentMatching` on the backbone's maps. Recoloured images are left out."""
 
     part_name = "moments"
@@ -115,10 +115,6 @@ class MomentLoss(Loss):
     def __init__(self, context: Context, discriminator: Discriminator) -> None:
         super().__init__(context, discriminator)
         self.matching = MomentMatching(self.channels()).to(context.device)
-
-    @classmethod
-    def applies(cls, context: Context, discriminator: Discriminator) -> bool:
-        return isinstance(discriminator, ProjectedDiscriminator)
 
     def channels(self) -> tuple[int, ...]:
         return self.context.backbone.channels

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from attngan.models.discriminators import Discriminator, Observation
 from attngan.pose.pose import background_means, subject_mask
 from attngan.training.context import Context
-from attngan.training.losses.base import PoseLoss, Step
+from attngan.training.losses.base import FeatureLoss, PoseLoss, Step
 
 
 class BackgroundLoss(PoseLoss):
@@ -19,7 +19,7 @@ class BackgroundLoss(PoseLoss):
         return F.l1_loss(drawn, step.pose.background[:, :3])
 
 
-class PairedLoss(PoseLoss):
+class PairedLoss(FeatureLoss, PoseLoss):
     """1 − cos(image's features, photo's features) on the subject, over three backbone maps."""
 
     def maps(self, seen: Observation) -> list[Tensor]:

@@ -9,7 +9,7 @@ from attngan.models.discriminators import Discriminator
 from attngan.pose.detector import place_loss
 from attngan.pose.patches import part_patches, sample_at
 from attngan.training.context import Context
-from attngan.training.losses.base import PoseLoss, Step
+from attngan.training.losses.base import FeatureLoss, PoseLoss, Step
 from dgm_core.training import Learner, Stateful
 
 DETECTOR_LEARNING_RATE = 1e-3
@@ -17,7 +17,7 @@ COLOUR_SAMPLES, COLOUR_TOLERANCE = 6, 0.06
 """Shading may move a part's mean colour this far, in each channel's range of 2, at no cost."""
 
 
-class KeypointLoss(PoseLoss):
+class KeypointLoss(FeatureLoss, PoseLoss):
     """How far from the pose a detector finds the image's parts. It learns on the step's photos."""
 
     def __init__(self, context: Context, discriminator: Discriminator) -> None:

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from attngan.models.augmentation import resize
-from attngan.models.discriminators import Discriminator, ProjectedDiscriminator
+from attngan.models.discriminators import Discriminator, PaperDiscriminator
 from attngan.training.context import Context
 from attngan.training.losses.base import Loss, Step
 
@@ -15,6 +15,8 @@ class KlLoss(Loss):
 
     def __call__(self, step: Step) -> Tensor:
         mean, log_variance = step.output.mean, step.output.log_variance
+        if mean is None or log_variance is None:
+            return step.image.new_zeros(())
         return (mean.square() + log_variance.exp() - 1 - log_variance).mean() / 2
 
 
@@ -23,7 +25,7 @@ class StageLoss(Loss):
 
     @classmethod
     def applies(cls, context: Context, discriminator: Discriminator) -> bool:
-        return isinstance(discriminator, ProjectedDiscriminator)
+        return not isinstance(discriminator, PaperDiscriminator)
 
     def __call__(self, step: Step) -> Tensor:
         final = step.image.detach()
@@ -37,7 +39,7 @@ class EdgeLoss(Loss):
 
     @classmethod
     def applies(cls, context: Context, discriminator: Discriminator) -> bool:
-        return isinstance(discriminator, ProjectedDiscriminator)
+        return not isinstance(discriminator, PaperDiscriminator)
 
     def __call__(self, step: Step) -> Tensor:
         images = step.image

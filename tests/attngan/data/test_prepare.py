@@ -11,7 +11,7 @@ from PIL import Image
 
 from attngan.data.batches import TrainingData
 from attngan.data.photos import Photo, crop_region, stored_size
-from attngan.data.prepare import prepare
+from attngan.data.prepare import STAGING_FOLDER, prepare
 from attngan.data.prepared import PreparedSplit
 from attngan.training.presets import TINY
 from attngan.training.starting_point import new_model
@@ -72,6 +72,27 @@ def test_nothing_is_overwritten(source, toy_dataset):
         prepare(source, toy_dataset)
     with pytest.raises(InputError, match="not empty"):
         prepare(source, source)
+
+
+@pytest.mark.parametrize("name", ["train.jsonl", "test.pixels", "dataset.json.partial"])
+def test_a_users_own_file_is_never_taken_for_a_leftover(source, tmp_path, name):
+    (out := tmp_path / "out").mkdir()
+    (out / name).write_text("mine")
+    with pytest.raises(InputError, match="not empty"):
+        prepare(source, out)
+    assert [(path.name, path.read_text()) for path in out.iterdir()] == [(name, "mine")]
+
+
+def test_a_second_prepare_into_one_folder_is_refused(source, tmp_path):
+    def meanwhile(line):
+        with pytest.raises(InputError, match="another attngan prepare"):
+            prepare(source, tmp_path / "out")
+
+    (tmp_path / "out" / STAGING_FOLDER).mkdir(parents=True)  # as a killed one leaves it
+    (tmp_path / "out" / STAGING_FOLDER / "train.pixels").write_text("half")
+    assert prepare(source, tmp_path / "out", meanwhile) == {"train": 80, "test": 20}
+    assert len(PreparedSplit(tmp_path / "out", "train")) == 80
+    assert len(list((tmp_path / "out").iterdir())) == 5
 
 
 def test_a_missing_part_is_named(source, tmp_path):

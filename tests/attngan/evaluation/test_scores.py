@@ -11,6 +11,7 @@ from attngan.data.prepared import PreparedSplit
 from attngan.evaluation import features, metrics, scores
 from attngan.evaluation.ablation import UniformAttention
 from attngan.evaluation.colour_swap import COLOURS, colour_masks
+from attngan.evaluation.reference import reference_photos
 from dgm_core.distances.gaussian import frechet_distance
 from dgm_core.errors import InputError
 
@@ -88,7 +89,7 @@ def test_evaluate_gives_every_score_and_caches_the_photos(toy_dataset, toy_run, 
     first = scores.evaluate(pipeline, toy_dataset, 30, names)
     images_seen.clear()
     assert scores.evaluate(pipeline, toy_dataset, 30, names) == first
-    assert len(images_seen) == 2 * 30
+    assert len(images_seen) == 2 * 30 + 4  # and one photo of each split, to check each network
     assert set(first.generated) == set(first.real) == names
     assert first.generated["fid"] > first.real["fid"] > 0
     with pytest.raises(InputError, match="no score fdi"):
@@ -102,3 +103,10 @@ def test_a_folder_of_the_test_photos_scores_zero(toy_dataset, tmp_path, images_s
     found = scores.evaluate_folder(tmp_path, toy_dataset, 1000, torch.device("cpu"))
     assert found.generated["fid"] == pytest.approx(0, abs=1e-5)
     assert (found.generated["precision"], found.generated["recall"], found.samples) == (1, 1, 20)
+
+
+def test_the_cache_notices_another_network(toy_dataset):
+    photos, _ = reference_photos(toy_dataset, "test")
+    for scale in (1, 2):
+        extractor = {"inception": lambda images, scale=scale: scale * torch.ones(len(images), 3)}
+        assert (photos.features(extractor, torch.device("cpu"))["inception"] == scale).all()

@@ -79,7 +79,7 @@ def test_reproduces_the_authors_damsm_losses(original_format):
     assert_within(sentence_losses(image, text, given["classes"]), given["sentence_loss"])
 
 
-@pytest.mark.parametrize("variant", ["birds", "coco", "single head", "module prefix"])
+@pytest.mark.parametrize("variant", ["birds", "coco", "single head", "module prefix", "wrapped"])
 @torch.no_grad()
 def test_matches_an_independent_implementation(tmp_path, variant):
     generator, encoder = plain_networks(*{"coco": (6, 3), "single head": (4, 0)}.get(variant, ()))
@@ -91,6 +91,8 @@ def test_matches_an_independent_implementation(tmp_path, variant):
     if variant == "module prefix":  # also as torch 0.x saved it
         old = {f"module.{k}": v for k, v in state.items() if "num_batches" not in k}
         torch.save(old, files[0], _use_new_zipfile_serialization=False)
+    if variant == "wrapped":
+        torch.save({"epoch": 3, "optimizer": {"state": {}}, "netG": state}, files[0])
     model, noise = reloaded(files, tmp_path, folded=True), torch.randn(1, 200)
     text = model.text_encoder(*pad_captions([[model.vocabulary.ids[word] for word in WORDS[1:]]]))
     expected = generator(*encoder(torch.tensor([[1, 2, 3]])), noise)
@@ -107,3 +109,24 @@ def test_files_that_do_not_belong_together_are_refused(tmp_path):
     generator.write_bytes(pickle.dumps(print, 2))
     with pytest.raises(InputError, match="weights alone"):
         import_model(generator, encoder, vocabulary)
+    for text, cause in (("\n<!DOCTYPE html>", "web page"), ("version https://git-lfs.", "Git LFS")):
+        generator.write_text(text)
+        with pytest.raises(InputError, match=cause):
+            import_model(generator, encoder, vocabulary)
+
+
+@torch.no_grad()
+def test_a_two_stage_generator_draws_its_last_stage_enlarged(tmp_path):
+    generator, encoder = plain_networks()
+    files, noise = save_as_authors(tmp_path, generator, encoder, WORDS), torch.randn(1, 200)
+    whole = reloaded(files, tmp_path, folded=True)
+    text = whole.text_encoder(*pad_captions([[1, 2, 3]]))
+    state = generator.state_dict()
+    torch.save(
+        {k: v for k, v in state.items() if not k.startswith(("h_net3", "img_net3"))}, files[0]
+    )
+    images = reloaded(files, tmp_path, folded=True).generator(text, noise).images
+    assert_within(images[128], whole.generator(text, noise).images[128])
+    assert (nn.functional.avg_pool2d(images[256], 2) - images[128]).abs().mean() < images[
+        128
+    ].std() / 4

@@ -8,8 +8,8 @@ from safetensors.torch import load_file, save_file
 
 from attngan.models import pretrained
 from attngan.models.architecture import Architecture
+from attngan.models.attn_generator import AttnGenerator
 from attngan.models.backbones import load_backbone
-from attngan.models.generator import Generator
 from attngan.models.heads import PaperHead
 from attngan.models.model import BUNDLED_MODEL, load_model
 from dgm_core.errors import InputError
@@ -19,7 +19,7 @@ CPU = torch.device("cpu")
 
 
 def test_the_papers_generator_has_its_parameter_count():
-    assert sum(weight.numel() for weight in Generator(Architecture()).parameters()) == 7_084_592
+    assert sum(weight.numel() for weight in AttnGenerator(Architecture()).parameters()) == 7_084_592
 
 
 @pytest.mark.parametrize("size", [64, 128, 256])

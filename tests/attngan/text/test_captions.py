@@ -1,18 +1,18 @@
 from collections import Counter
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
+from nltk.tokenize import RegexpTokenizer
 
 from attngan.text import spelling
 from attngan.text.encoding import read_caption
 from attngan.text.phrases import colour_phrases
 from attngan.text.spelling import known_form, typos_among
-from attngan.text.tokenizer import tokenize, tokenize_as_authors
+from attngan.text.tokenizer import _fold, tokenize, tokenize_as_authors
 from attngan.text.vocabulary import PADDING, Vocabulary
 from dgm_core.errors import InputError
-from dgm_core.io.files import read_lines
-from tests.support import python
+from dgm_core.io.files import decoded, read_lines
 
 WORDS = "a bird red yellow wings belly beak feathers broad orange patch black plain brown white"
 VOCABULARY = Vocabulary([PADDING, *WORDS.split()])
@@ -42,13 +42,9 @@ def test_the_authors_tokeniser():
     assert tokenize_as_authors("Café red_bird, 鳥") == ["caf", "red_bird"]
 
 
-def test_all_of_nltk_can_still_be_imported_afterwards():
-    code = (
-        "import sys; from attngan.text.tokenizer import tokenize;"
-        "assert 'scipy' not in sys.modules;"
-        "import nltk; print(nltk.tokenize.wordpunct_tokenize('a b'), tokenize('a b'))"
-    )
-    assert python("-c", code).stdout == "['a', 'b'] ['a', 'b']\n"
+@given(st.text())
+def test_the_tokens_are_nltks(text):
+    assert tokenize(text) == RegexpTokenizer(r"[^\W_]+").tokenize(_fold(text))
 
 
 def test_a_corpus_typo_is_rare_and_one_slip_from_a_common_word(monkeypatch):
@@ -121,11 +117,12 @@ def test_other_words_are_not_guessed(word):
 
 
 def test_every_change_is_reported():
-    caption = read_caption("a yelow zebra bird, red beak", VOCABULARY, max_words=3)
+    caption = read_caption("a yelow zebra 🔴 bird, red beak", VOCABULARY, max_words=3)
     assert caption.words == ("a", "yellow", "bird")
     assert caption.notes == (
         "read 'yelow' as 'yellow'",
         "dropped the unknown word 'zebra'",
+        "dropped the symbols '🔴'",
         "kept the first 3 words and cut 'red beak'",
     )
 
@@ -152,3 +149,10 @@ def test_caption_files_as_people_save_them(tmp_path, encoding, newline):
     lines = ["a bird’s “red” beak", "", "  a café bird "]
     (tmp_path / "c.txt").write_bytes(newline.join(lines).encode(encoding))
     assert read_lines(tmp_path / "c.txt") == {1: lines[0], 3: "a café bird"}
+
+
+@example("area m²,price €\n1,2\n")
+@example("−5")
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\ufeff")))
+def test_valid_utf8_is_read_as_utf8(text):
+    assert decoded(text.encode(), "a file") == text

@@ -9,7 +9,12 @@ import torch
 from attngan.data.prompts import Prompts
 from attngan.models.augmentation import Augmentation
 from attngan.models.backbones import Features, RandomBackbone
-from attngan.models.discriminators import Observation, PaperDiscriminator, ProjectedDiscriminator
+from attngan.models.discriminators import (
+    DiscriminatorSetup,
+    Observation,
+    PaperDiscriminator,
+    ProjectedDiscriminator,
+)
 from attngan.models.generator import GeneratorOutput
 from attngan.models.heads import Logits
 from attngan.pose.pose import pose_of
@@ -53,14 +58,17 @@ def test_kl():
     assert loss("kl", GREY, moments=(mean, log_variance)) == pytest.approx(exact.mean())
 
 
-def test_discriminators_ignore_the_captions_of_recoloured_rows():
-    hinge, paper = ProjectedDiscriminator(8, 4, RandomBackbone()), PaperDiscriminator(2, 4)
+def test_discriminators_ignore_recoloured_rows():
+    hinge, paper = (
+        kind(DiscriminatorSetup(8, 4, RandomBackbone()))
+        for kind in (ProjectedDiscriminator, PaperDiscriminator)
+    )
     sure = torch.full((2, 1), 20.0)
     fake = Logits(-sure, -sure, None)
     assert hinge.head_loss(Logits(sure, sure, -sure), fake, 2) == 0
     assert paper.head_loss(Logits(sure, sure, sure), fake, 2) == pytest.approx(20 / 3)
-    last_fools = Logits(-sure, torch.tensor([[-20.0], [20.0]]), None)
-    assert [hinge.head_loss(Logits(sure, sure, -sure), last_fools, n) for n in (1, 2)] == [0, 3.5]
+    last_fools = Logits(*[torch.tensor([[-20.0], [20.0]])] * 2, None)
+    assert [hinge.head_loss(Logits(sure, sure, -sure), last_fools, n) for n in (1, 2)] == [0, 7]
 
 
 def test_the_background_loss_ignores_the_subject():

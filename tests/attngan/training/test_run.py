@@ -5,16 +5,20 @@ import sys
 import time
 from dataclasses import replace
 
+import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file
 
 from attngan import TextToImage
+from attngan.data import classes
 from attngan.data.prepare import prepare
 from attngan.evaluation.colour_swap import colour_swap
+from attngan.evaluation.reference import reference_photos
 from attngan.models.model import load_model
 from attngan.training.presets import PAPER, Phase
 from attngan.training.run import train_attngan
+from dgm_core.errors import InputError
 
 
 def test_the_tiny_preset_learns_to_follow_captions(toy_run):
@@ -57,9 +61,9 @@ def test_init_warms_new_discriminators_before_the_generator_moves(
     toy_dataset, toy_run, tmp_path, brief
 ):
     initial = toy_run / "model.safetensors"
-    preset = replace(brief, gan=replace(brief.gan, warm_up_steps=2))
+    preset = replace(brief, gan=replace(brief.gan, warm_up_steps=100))
     name = "generator.heads.256.weight"
-    for steps, moved in ((2, False), (4, True)):
+    for steps, moved in ((1, False), (3, True)):  # by then a tenth of the budget has passed
         model = train_attngan(
             toy_dataset, tmp_path, preset, steps=steps, init=initial, device="cpu"
         )
@@ -90,3 +94,33 @@ def test_init_grows_the_vocabulary(toy_source, toy_run, tmp_path, brief):
     )
     assert load_model(tuned).vocabulary.words == (*load_model(initial).vocabulary.words, "crimson")
     assert '"damsm"' in (tmp_path / "run/losses.jsonl").read_text().splitlines()[0]
+
+
+def test_a_finished_run_notices_other_pixels(toy_source, toy_dataset, tmp_path, brief):
+    source = shutil.copytree(toy_source, tmp_path / "birds")
+    Image.new("RGB", (160, 160)).save(next(source.rglob("0001.jpg")))
+    prepare(source, tmp_path / "other", lambda line: None)
+    train_attngan(toy_dataset, tmp_path / "run", brief, steps=1, device="cpu")
+    with pytest.raises(InputError, match="another set of pixels"):
+        train_attngan(tmp_path / "other", tmp_path / "run", brief, steps=1, device="cpu")
+
+
+def test_validation_photos_are_those_that_the_model_never_saw(
+    toy_dataset, toy_run, tmp_path, brief, monkeypatch
+):
+    monkeypatch.setattr(classes, "MIN_IMAGES_TO_HOLD_OUT", 0)
+    preset, saw_all = replace(brief, validation_share=0.2), toy_run / "model.safetensors"
+
+    def validation(name, **options):
+        file = train_attngan(toy_dataset, tmp_path / name, preset, steps=1, device="cpu", **options)
+        return reference_photos(toy_dataset, "validation", load_model(file))
+
+    held_out, rest = validation("new")
+    labels = [set(photos.split.labels[photos.indices]) for photos in (held_out, rest)]
+    assert list(map(len, labels)) == [2, 8] and not labels[0] & labels[1]
+    for name in ("init", "damsm"):
+        with pytest.raises(InputError, match="trained on them all"):
+            validation(name, **{name: saw_all})
+        assert "validation_kid" not in (tmp_path / name / "losses.jsonl").read_text()
+    with pytest.raises(InputError, match="does not record"):
+        reference_photos(toy_dataset, "validation", replace(load_model(saw_all), trained_on=None))

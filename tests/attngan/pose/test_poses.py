@@ -1,0 +1,108 @@
+"""Choosing, recording and giving poses, with the bundled model."""
+
+import json
+
+import pytest
+import torch
+from PIL import Image
+
+from attngan import TextToImage
+from attngan.image_folder import ImageFolder
+from attngan.pose.heatmaps import Heatmaps
+from attngan.pose.pose import Pose, hull_distance, mirror_keypoints
+from attngan.pose.skeleton import Skeleton
+from dgm_core.errors import InputError
+from tests.support import pixel_difference
+
+
+def poses(pipeline, caption, count=40):
+    """The rows of the library that `count` seeds pick."""
+    library, tokens = pipeline.model.pose_library, pipeline.tokens([pipeline.read(caption)] * count)
+    noise = pipeline.noise(range(count))
+    noise[:, 1] = 1  # unmirrored
+    chosen = library(tokens[0], noise)
+    return torch.cdist(chosen.keypoints.flatten(1), library.keypoints.flatten(1)).argmin(1)
+
+
+def test_a_colour_word_changes_neither_pose_nor_background(pipeline):
+    captions = "a red bird with a white belly", "an emerald bird with a dark blue belly"
+    first, second = (pipeline.generate(caption, 3, seed=1).samples for caption in captions)
+    assert [sample.pose for sample in first] == [sample.pose for sample in second]
+    assert first[0].pose != first[1].pose
+
+
+def test_names_and_scenes_narrow_the_choice(pipeline):
+    library, words = pipeline.model.pose_library, pipeline.model.vocabulary.words
+    for caption, name in {
+        "a cardinal": ["cardinal"],
+        "a barn swallow": ["swallow", "barn"],
+    }.items():
+        rows = poses(pipeline, caption)
+        assert {tuple(words[k] for k in row if k) for row in library.names[rows]} == {tuple(name)}
+        assert len(rows.unique()) > 10
+    assert {words[k] for k in library.names[poses(pipeline, "a gull"), 0]} == {"gull"}
+    for scene, caption in enumerate(["a bird in flight", "a bird swimming", "a bird on a branch"]):
+        assert library.scenes[poses(pipeline, caption), scene].all()
+
+
+def test_a_png_a_json_file_and_a_record_all_give_the_pose_again(pipeline, tmp_path):
+    (sample,) = pipeline.generate("a blue bird", seed=3).samples
+    (png,) = ImageFolder(tmp_path, pipeline.name).add(sample)
+    (tmp_path / "pose.JSON").write_text(Image.open(png).text["pose"], encoding="utf-16")
+    for pose in (png, str(png), Image.open(png), tmp_path / "pose.JSON", sample.pose):
+        assert pipeline.generate("a gull", seed=9, pose=pose).samples[0].pose == sample.pose
+    again = pipeline.generate("a blue bird", seed=3, pose=png).images[0]
+    assert pixel_difference(again, sample.image).max() <= 1
+
+
+def test_the_bird_goes_where_its_keypoints_say(pipeline):
+    points = pipeline.generate("a red bird", seed=0).samples[0].pose["keypoints"]
+    background = [[[value] * 4] * 4 for value in (-0.3, 0.2, 0.7, -1, -1)]
+    for shift in (0.0, 0.4):
+        moved = {name: [0.6 * x + shift, 0.6 * y + 0.2] for name, (x, y) in points.items()}
+        pose = {"keypoints": moved, "background": background}
+        image = pipeline.generate("a red bird", seed=0, pose=pose).images[0]
+        red, _, blue = (torch.tensor(list(band.tobytes())).view(256, 256) for band in image.split())
+        across = (red > blue + 60).nonzero()[:, 1].float().mean() / 256
+        assert across == pytest.approx(0.3 + shift, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("{", "not valid JSON"),
+        ("[]", "has no keypoints"),
+        ({"keypoints": {"nose": [0.5, 0.5]}}, "'nose'; the model's are back, beak"),
+        ({"keypoints": {"beak": [120, 80]}}, "shares of the image's side"),
+        ({"keypoints": {"beak": ["a", 0]}}, r"must be \[x, y\]"),
+        ('{"keypoints": {"beak": [NaN, 0]}}', r"must be \[x, y\]"),
+        ({"keypoints": {"beak": [0.5, 0.5]}, "background": [1]}, "5×4×4"),
+    ],
+)
+def test_bad_poses_are_refused(pipeline, tmp_path, content, cause):
+    (tmp_path / "p.json").write_text(content if isinstance(content, str) else json.dumps(content))
+    with pytest.raises(InputError, match=cause):
+        pipeline.generate("a bird", pose=tmp_path / "p.json")
+
+
+def test_a_model_without_keypoints_refuses_a_pose(toy_dataset, brief, tmp_path):
+    from attngan.data.prepared import PreparedSplit
+    from attngan.training.starting_point import new_model
+
+    model = new_model(PreparedSplit(toy_dataset, "train"), brief)
+    with pytest.raises(InputError, match="takes no pose"):
+        TextToImage(model, "plain", torch.device("cpu")).generate("a bird", pose={})
+
+
+def test_maps_mirror_with_the_pose_and_skip_hidden_keypoints():
+    skeleton = Skeleton(
+        ("nose", "left ear", "right ear"), (("nose", "left ear"), ("nose", "right ear"))
+    )
+    keypoints = torch.tensor([[[0.2, 0.3, 1], [0.6, 0.7, 1], [0.9, 0.1, 0]]])
+    heatmaps = Heatmaps(skeleton)
+    maps = heatmaps(keypoints, 32)
+    torch.testing.assert_close(heatmaps(mirror_keypoints(keypoints, skeleton), 32), maps.flip(3))
+    assert maps[0, :, 3, 28].max() < 1e-3 and maps[0, 4, 15, 12] > 0.9  # the bone's middle
+    assert (hull_distance(keypoints * 0, 8) > 0.9).all()
+    twice = Pose(keypoints, torch.rand(1, 5, 4, 4)).mirrored(torch.tensor([True]), skeleton)
+    torch.testing.assert_close(twice.mirrored(torch.tensor([True]), skeleton).keypoints, keypoints)
