@@ -169,7 +169,7 @@ def _decimal_mark(
 
 def _values(block: Block, decimal: DecimalMark, names: Names, path: Path) -> NDArray[np.float64]:
     lines, cells = block
-    if decimal == "point" and "_" not in "".join(cells.flat):  # float() would read 1_0 as 10
+    if decimal == "point" and "_" not in "".join(cells.ravel().tolist()):  # float() takes 1_0
         with suppress(ValueError):
             if np.isfinite(plain := cells.astype(np.float64)).all():
                 return plain
@@ -177,7 +177,7 @@ def _values(block: Block, decimal: DecimalMark, names: Names, path: Path) -> NDA
     for (row, column), cell in np.ndenumerate(cells):
         if (number := parse_number(cell, decimal)) is None:
             fault = f"{cell[:40]!r} is not a number" if cell.strip() else "the value is missing"
-            raise InputError(f"{path}, {cell_name(lines[row], column, names)}: {fault}")
+            raise InputError(f"{path}, {cell_name(int(lines[row]), column, names)}: {fault}")
         values[row, column] = number
     return values
 

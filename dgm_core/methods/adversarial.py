@@ -65,7 +65,7 @@ class Adversarial(Method[A]):
     def losses(self, draw: Draw, progress: float) -> Losses:
         noisy = self.settings.instance_noise and not self.on_images
         self.scale = self.annealed_scale(progress)
-        self.critic.noise_level = self.scale if noisy else 0.0
+        self.critic.noise_level = self.scale if noisy else torch.zeros_like(self.scale)
 
         def with_noise(batch: Tensor) -> Tensor:
             return batch + self.scale * torch.randn_like(batch) if noisy else batch

@@ -30,40 +30,61 @@ def failure_modes(options: StudyOptions, steps: int = 1000) -> Outcome:
     """Show mode collapse, blur and wrong mode weights, training each method for `steps`."""
     findings: dict[str, float] = {}
     figure, grid = panels(2, 3, 3.6, 3.6)
+    for column, failure in zip(grid.T, (mode_collapse, blur, wrong_weights), strict=True):
+        findings |= failure(options, steps, column)
+    return findings, figure
 
-    def show(axes: Any, method: str, data: Tensor, **settings: Any) -> Tensor:
-        model = fit(method, data, options.seed, steps=steps, device=options.device, **settings)
-        samples = model.sample(SAMPLES, options.seed)
-        draw_samples(axes, samples, Data(data))
-        return samples
 
-    for axes, method in zip(grid[:, 0], ("gan", "wgan-gp"), strict=True):
-        # As first published: the defaults' codes and noise are there to prevent this failure.
-        samples = show(
-            axes, method, toy_set("8-gaussians"), instance_noise=False, codes=1, batch_size=128
-        )
+def mode_collapse(options: StudyOptions, steps: int, column: Any) -> dict[str, float]:
+    """The modes that a GAN and a WGAN-GP find. Each is drawn on one of the two axes in `column`."""
+    findings: dict[str, float] = {}
+    # As first published: the defaults' codes and noise are there to prevent this failure.
+    plain = {"instance_noise": False, "codes": 1, "batch_size": 128}
+    for axes, method in zip(column, ("gan", "wgan-gp"), strict=True):
+        samples = _fit_and_draw(axes, method, toy_set("8-gaussians"), options, steps, plain)
         found = int((MIXTURES["8-gaussians"].shares_in(samples) > 0.02).sum())
         findings[f"{method}: modes found, of 8"] = found
         axes.set_title(f"{method}: {found} of 8 modes")
-    autoencoders: dict[str, dict[str, float]] = {
-        "vae": {"pixel_deviation": 1.0},  # the usual likelihood, N(x, I)
-        "wae": {},
-    }
-    digits = _two_tone_digits()
-    for axes, (method, own) in zip(grid[:, 1], autoencoders.items(), strict=True):
-        samples = show(axes, method, digits, latents="prior", latent_size=8, batch_size=64, **own)
+    return findings
+
+
+def blur(options: StudyOptions, steps: int, column: Any) -> dict[str, float]:
+    """The share of grey pixels in a VAE's and a WAE's samples of black and white digits."""
+    findings, digits = {}, _two_tone_digits()
+    shared = {"latents": "prior", "latent_size": 8, "batch_size": 64}
+    methods = {"vae": shared | {"pixel_deviation": 1.0}, "wae": shared}  # the usual N(x, I)
+    for axes, (method, settings) in zip(column, methods.items(), strict=True):
+        samples = _fit_and_draw(axes, method, digits, options, steps, settings)
         grey = float(((samples - 0.5).abs() < 0.4).float().mean())
         findings[f"{method}: grey pixels"] = grey
         axes.set_title(f"{method}: {grey:.0%} grey pixels")
+    return findings
+
+
+def wrong_weights(options: StudyOptions, steps: int, column: Any) -> dict[str, float]:
+    """How far the modes' shares are off, under score matching and under NCSN."""
+    findings, true_shares = {}, LIGHT_MIDDLE.shares
     with seeded(options.seed):
-        mixture, rows = LIGHT_MIDDLE, LIGHT_MIDDLE.sample(5000)
-    for axes, method in zip(grid[:, 2], ("score-matching", "ncsn"), strict=True):
-        shares = mixture.shares_in(show(axes, method, rows))
-        findings[f"{method}: largest error in a share"] = float(
-            (shares - mixture.shares).abs().max()
-        )
-        axes.set_title(f"{method}: {_percents(shares)}\nof {_percents(mixture.shares)}")
-    return findings, figure
+        rows = LIGHT_MIDDLE.sample(5000)
+    for axes, method in zip(column, ("score-matching", "ncsn"), strict=True):
+        shares = LIGHT_MIDDLE.shares_in(_fit_and_draw(axes, method, rows, options, steps, {}))
+        findings[f"{method}: largest error in a share"] = float((shares - true_shares).abs().max())
+        axes.set_title(f"{method}: {_percents(shares)}\nof {_percents(true_shares)}")
+    return findings
+
+
+def _fit_and_draw(
+    axes: Any,
+    method: str,
+    data: Tensor,
+    options: StudyOptions,
+    steps: int,
+    settings: dict[str, Any],
+) -> Tensor:
+    model = fit(method, data, options.seed, steps=steps, device=options.device, **settings)
+    samples = model.sample(SAMPLES, options.seed)
+    draw_samples(axes, samples, Data(data))
+    return samples
 
 
 def _percents(shares: Tensor) -> str:

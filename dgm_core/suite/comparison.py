@@ -22,6 +22,7 @@ from dgm_core.ops import Backend, mmd2, using_backend
 from dgm_core.randomness import seeded
 from dgm_core.suite.figures import sample_panels
 from dgm_core.suite.fitting import fit
+from dgm_core.suite.memorisation import nearest_row_ratio
 from dgm_core.training import Budget, claim_run, position_in
 from dgm_core.training.run import SETTINGS_FILE
 
@@ -47,6 +48,8 @@ class Row:
     in_a_mode: float
     train_seconds: float | None
     samples_per_second: float | None
+    nearest_row_ratio: float
+    """About 1 for new examples, and 0 for copies of training examples."""
 
 
 class Scorer:
@@ -60,6 +63,7 @@ class Scorer:
 
         self.scaling = Scaling.of(training)
         self.held_out, rows = self._rows(held_out), self._rows(training[:10_000])
+        self.training = rows
         clusters = KMeans(min(modes, len(rows.unique(dim=0))), n_init=5, random_state=0).fit(
             rows.numpy()
         )
@@ -76,6 +80,8 @@ class Scorer:
         distances, nearest = torch.cdist(rows, self.centres).min(1)
         inside = nearest[distances <= self.radius]
         counts = inside.bincount(minlength=len(self.centres))
+        with seeded(0):
+            ratio = nearest_row_ratio(rows, self.training)
         return Row(
             name,
             float(mmd2(rows, self.held_out, self.bandwidths)),
@@ -85,6 +91,7 @@ class Scorer:
             len(inside) / len(rows),
             seconds,
             rate,
+            ratio,
         )
 
     def _rows(self, values: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from dgm_core.methods import method_named
 from dgm_core.ops import Backend, using_backend
 from dgm_core.randomness import seeded
 from dgm_core.settings import merged, override
-from dgm_core.suite.memorisation import nearest_row_ratio
+from dgm_core.suite.memorisation import default_steps, nearest_row_ratio
 from dgm_core.suite.model import Model
 from dgm_core.training import (
     EMA,
@@ -52,8 +52,9 @@ def fit(
     """Train the method named `method` on `data`, and return the model with its EMA weights.
 
     `data` is a table [n, d], images [n, c, h, w], or anything else that `load_data` takes. The
-    budget is `minutes` or `steps`, by default the method's own steps. With `out`, the run is kept
-    in that folder and the same call resumes it. Other keywords change the method's settings.
+    budget is `minutes` or `steps`: by default the method's own steps, or fewer on a small table.
+    With `out`, the run is kept in that folder and the same call resumes it. Other keywords change
+    the method's settings.
     """
     kind, loaded = method_named(method), load_data(data)
     on_images = loaded.values.dim() > 2
@@ -65,7 +66,10 @@ def fit(
             "leave that setting out"
         )
     chosen = override(defaults, settings)
-    budget = Budget.chosen(minutes, steps, chosen.steps)
+    usual_steps = chosen.steps
+    if not on_images:  # at the default batch size, so that a larger one does not cut the steps
+        usual_steps = default_steps(chosen.steps, defaults.batch_size, len(loaded.values))
+    budget = Budget.chosen(minutes, steps, usual_steps)
     scaling = Scaling.of(loaded.values)
     standard = scaling.standardise(loaded.values)
     shape = tuple(standard.shape[1:])
@@ -127,9 +131,12 @@ class MethodTask:
         assert self.folder is not None
         model = self.averaged()
         model.save(self.folder / MODEL_FILE)
+        try:
+            samples = model.sample(MAX_IMAGES if self.method.on_images else MAX_POINTS)
+        except InputError:  # a sampler that diverges now may not after more training
+            return Snapshot()
         if self.method.on_images:
-            return Snapshot(picture=sheet(model.sample(MAX_IMAGES), *model.scaling.limits))
-        samples = model.sample(MAX_POINTS)
+            return Snapshot(picture=sheet(samples, *model.scaling.limits))
         ratio = nearest_row_ratio(model.scaling.standardise(samples), self.standard.cpu())
         return Snapshot({"nearest_row_ratio": ratio}, scatter(samples, self.data))
 

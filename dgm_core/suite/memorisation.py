@@ -1,9 +1,18 @@
-"""Whether a model's samples are copies of its training rows."""
+"""Keeping a model from copying its training rows, and measuring whether it does."""
 
 import torch
 from torch import Tensor
 
 MAX_ROWS, QUERIES = 10_000, 500
+MAX_PASSES, MIN_STEPS = 1000, 200
+
+
+def default_steps(steps: int, batch_size: int, rows: int) -> int:
+    """`steps`, cut to MAX_PASSES passes over a table of `rows` rows.
+
+    A model learns a small table's law first, and its rows after: this is early stopping.
+    """
+    return min(steps, max(MIN_STEPS, MAX_PASSES * rows // batch_size))
 
 
 def nearest_row_ratio(samples: Tensor, training: Tensor) -> float:

@@ -58,7 +58,13 @@ class Model:
             min(self._batch_size, count - start) for start in track(starts, "samples", len(starts))
         )
         with seeded(seed, self.device), using_backend(self.backend):
-            return torch.cat([self._restore(self.method.sample(size)) for size in sizes])
+            samples = torch.cat([self._restore(self.method.sample(size)) for size in sizes])
+        if not samples.isfinite().all():
+            raise InputError(
+                f"the sampler of this {self.method.name} model diverges: train it with another "
+                "budget or seed, or use another method"
+            )
+        return samples
 
     def encode(self, data: Any) -> Tensor:
         """Latent codes [n, latent size] of `data` [n, *shape]. Only autoencoders have them."""

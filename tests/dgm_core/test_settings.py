@@ -1,3 +1,5 @@
+from dataclasses import asdict
+
 import pytest
 
 from attngan.training.presets import CPU, PRESETS, Phase
@@ -11,18 +13,19 @@ def test_every_preset_passes_its_own_checks(preset):
 
 
 def test_the_command_line_wins_over_the_file(tmp_path):
-    text = "[gan]\nsteps = 5\ndamsm_weight = 1\nphases = [{start = 0, size = 64, batch_size = 4}]"
+    text = "[gan]\nsteps = 5\nlosses.damsm.weight = 1\nphases = [{start = 0, size = 64, batch_size = 4}]"
     (tmp_path / "a.toml").write_text(text, encoding="utf-16", newline="\r\n")
     changes = read_changes(tmp_path / "a.toml", ["gan.steps=7", "architecture.backbone=random"])
     preset = override(CPU, changes)
-    assert (preset.gan.steps, preset.gan.damsm_weight, preset.gan.betas) == (7, 1, CPU.gan.betas)
+    assert (preset.gan.steps, preset.gan.betas) == (7, CPU.gan.betas)
+    assert asdict(preset)["gan"]["losses"]["damsm"]["weight"] == 1
     assert (preset.gan.phases, preset.architecture.backbone) == ((Phase(0, 64, 4),), "random")
 
 
 @pytest.mark.parametrize(
     ("assignment", "message"),
     [
-        ("gan.damsm_wieght=1", "did you mean gan.damsm_weight"),
+        ("gan.losses.damsm.wieght=1", "did you mean gan.losses.damsm.weight"),
         ("gan.steps=many", "gan.steps: input should be a valid integer"),
         ("damsm.learning_rate=-1", "greater than 0"),
         ("damsm.learning_rate=nan", "learning_rate"),

@@ -85,6 +85,7 @@ def test_compare_scores_training_data_best(dgm):
     data, *others = json.loads(dgm("compare gmmn gan --steps 5 --seed 0 --json"))
     assert data["modes"] == "8/8" and [row["method"] for row in others] == ["gmmn", "gan"]
     assert all(row["sliced_w2"] > data["sliced_w2"] and row["in_a_mode"] < 0.5 for row in others)
+    assert data["nearest_row_ratio"] < 0.01 and all(row["nearest_row_ratio"] > 1 for row in others)
     assert Image.open("comparison/comparison.png").width > 600
 
 

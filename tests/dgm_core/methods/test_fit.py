@@ -2,6 +2,7 @@ import json
 
 import pytest
 import torch
+from sklearn.datasets import load_wine
 
 import dgm_core
 from dgm_core.data.toy import Mixture
@@ -149,3 +150,23 @@ def test_the_nearest_row_ratio_tells_copies_from_new_rows(tmp_path):
     logged = json.loads((tmp_path / "losses.jsonl").read_text().splitlines()[-1])
     expected = nearest_row_ratio(model.sample(500, 0), training)
     assert logged["nearest_row_ratio"] == pytest.approx(expected, rel=0.1)
+
+
+def test_by_default_ddpm_does_not_copy_a_small_table():
+    wine = torch.tensor(load_wine().data)
+    held_out, training = wine[::5], wine[torch.arange(len(wine)) % 5 > 0]
+    model = dgm_core.fit("ddpm", training, 0)
+    scale = model.scaling.standardise
+    of_samples, of_held_out = (
+        torch.cdist(scale(rows), scale(training)).amin(1)
+        for rows in (model.sample(500, 0), held_out)
+    )
+    assert of_samples.median() > 0.9 * of_held_out.median()
+    assert (of_samples < of_held_out.min()).float().mean() < 0.1
+
+
+def test_a_diverging_sampler_gives_a_message_and_no_nan(table):
+    model = dgm_core.fit("score-matching", table, 0, steps=1)
+    model.method.step_size.fill_(100)
+    with pytest.raises(InputError, match="diverges"):
+        model.sample(5, 0)
