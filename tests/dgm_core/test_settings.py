@@ -13,7 +13,8 @@ def test_every_preset_passes_its_own_checks(preset):
 
 
 def test_the_command_line_wins_over_the_file(tmp_path):
-    text = "[gan]\nsteps = 5\nlosses.damsm.weight = 1\nphases = [{start = 0, size = 64, batch_size = 4}]"
+    text = "[gan]\nsteps = 5\nlosses.damsm.weight = 1\n"
+    text += "phases = [{start = 0, size = 64, batch_size = 4}]"
     (tmp_path / "a.toml").write_text(text, encoding="utf-16", newline="\r\n")
     changes = read_changes(tmp_path / "a.toml", ["gan.steps=7", "architecture.backbone=random"])
     preset = override(CPU, changes)
