@@ -33,6 +33,8 @@ BACKENDS: dict[str, Backend] = {"plain": "torch", "fused": "auto"}
 
 @dataclass(frozen=True)
 class Row:
+    """One kind of work at one batch size: median times, and plain over fused."""
+
     work: str
     batch: int
     plain_ms: float

@@ -16,6 +16,7 @@ SLUG_LENGTH = 48
 
 
 def provenance(sample: Sample, model_name: str) -> PngInfo:
+    """The PNG text fields that give the image again: caption, seed, model and any pose."""
     record = PngInfo()
     for key, value in {
         "caption": sample.caption.text,
@@ -29,6 +30,8 @@ def provenance(sample: Sample, model_name: str) -> PngInfo:
 
 
 class ImageFolder:
+    """Numbers go on from the highest in `folder`. With `stages`, earlier stages are kept too."""
+
     def __init__(self, folder: Path, model_name: str, stages: bool = False) -> None:
         self.folder, self.model_name, self.stages = folder, model_name, stages
         folder.mkdir(parents=True, exist_ok=True)

@@ -34,6 +34,8 @@ CPU_BATCH_SIZE, GPU_BATCH_SIZE = 4, 64
 
 @dataclass(frozen=True)
 class Sample:
+    """One generated image, and how it came about."""
+
     caption: Caption
     seed: int
     """This caption with this seed, alone, gives this image again."""
@@ -46,11 +48,14 @@ class Sample:
 
     @property
     def image(self) -> Image.Image:
+        """The final one, at 256 px."""
         return self.stages[STAGE_SIZES[-1]]
 
 
 @dataclass(frozen=True)
 class Result:
+    """The samples of one call, and its first seed."""
+
     samples: list[Sample]
     seed: int
 
@@ -66,6 +71,8 @@ class Result:
 
 
 class TextToImage:
+    """A model made ready to draw. Make one with `load`."""
+
     def __init__(
         self,
         model: Model,

@@ -32,5 +32,6 @@ app.command()(info.info)
 
 
 def main() -> None:
+    """Run the command in `sys.argv`, and exit."""
     keep_freed_memory()
     run(app, "attngan")

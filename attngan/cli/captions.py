@@ -36,6 +36,7 @@ def read_captions(
 
 
 def report_notes(captions: dict[str, "Caption"]) -> None:
+    """Print each caption's notes to standard error, after its place."""
     for place, caption in captions.items():
         for note in caption.notes:
             print(f"{place}: {note}", file=sys.stderr)

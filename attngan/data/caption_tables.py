@@ -32,6 +32,8 @@ Records = Iterator[tuple[str, dict[str, Any]]]
 
 
 class Row(NamedTuple):
+    """What one record says of a photo. Texts that it lacks are empty."""
+
     place: str
     """Such as "captions.csv line 3"."""
     photo: str

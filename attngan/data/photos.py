@@ -47,6 +47,7 @@ class Photo:
 
     @property
     def captions(self) -> tuple[str, ...]:
+        """All of them, read from their file if they have one."""
         source = self.caption_source
         return tuple(read_lines(Path(source)).values()) if isinstance(source, str) else source
 

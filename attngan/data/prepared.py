@@ -23,6 +23,8 @@ INDEX_FILE = "dataset.json"
 
 @dataclass(frozen=True)
 class Entry:
+    """All but the pixels of one stored image."""
+
     name: str
     label: int
     width: int
@@ -40,10 +42,12 @@ class Entry:
 
 
 def pixels_file(folder: Path, split: str) -> Path:
+    """Where the dataset in `folder` keeps the split's pixels."""
     return folder / f"{split}.pixels"
 
 
 def entries_file(folder: Path, split: str) -> Path:
+    """Where it keeps the split's entries, one JSON object a line."""
     return folder / f"{split}.jsonl"
 
 
@@ -82,10 +86,12 @@ class PreparedSplit:
         return len(self.labels)
 
     def entries(self) -> Iterator[Entry]:
+        """All of them, in order."""
         with self._entries.open("rb") as lines:
             yield from map(_parse, lines)
 
     def entry(self, index: int) -> Entry:
+        """That of image `index`."""
         with self._entries.open("rb") as lines:
             lines.seek(self._line_starts[index])
             return _parse(lines.readline())

@@ -76,11 +76,14 @@ class Prompts(NamedTuple):
 
 @dataclass(frozen=True)
 class PromptWriter:
+    """Rewrites batches' captions. The shares are those of `GanSettings`."""
+
     data: TrainingData
     recoloured_share: float
     class_name_share: float
 
     def prompts(self, batch: Batch, step: int, device: torch.device) -> Prompts:
+        """One for each row of `batch`. They follow from the data's seed and `step` alone."""
         size, vocabulary = len(batch.indices), self.data.vocabulary
         recoloured = min(round(self.recoloured_share * size), size - 2)
         rows, floors, phrases = [], [], []

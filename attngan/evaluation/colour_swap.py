@@ -22,6 +22,8 @@ SEEDS = 10
 
 @dataclass(frozen=True)
 class ColourSwap:
+    """The result of `colour_swap`."""
+
     accuracy: float
     """How often the matching caption gives the most of a colour, among the five captions."""
     trials: int

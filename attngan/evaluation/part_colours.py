@@ -31,6 +31,8 @@ Request = tuple[tuple[str, str], tuple[str, str]]
 
 @dataclass(frozen=True)
 class PartColours:
+    """The result of `part_colours`."""
+
     both: float
     """The share of images in which both parts have their colour."""
     each: float

@@ -34,6 +34,8 @@ PATCH = torch.tensor([[0.0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]])
 
 
 class PartFinder:
+    """A keypoint detector and a colour classifier, both fitted on construction."""
+
     def __init__(self, photos: Photos, skeleton: Skeleton, device: torch.device) -> None:
         """`photos` have the keypoints of `skeleton`."""
         self.skeleton, self.device = skeleton, device

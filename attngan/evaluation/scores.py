@@ -27,6 +27,8 @@ POOLED = 2048
 
 
 class Measure(NamedTuple):
+    """A score that compares two sets of one network's features."""
+
     network: str
     protocol: str
     score: Callable[[Tensor, Tensor], float]
@@ -67,6 +69,8 @@ PROTOCOLS = {name: measure.protocol for name, measure in MEASURES.items()} | {
 
 @dataclass(frozen=True)
 class Scores:
+    """The result of an evaluation. Scores are by their names in PROTOCOLS."""
+
     generated: dict[str, float]
     real: dict[str, float]
     """What `real_samples` training photos get in place of the generated images."""

@@ -15,6 +15,8 @@ STAGE_SIZES = (64, 128, 256)
 
 @dataclass(frozen=True)
 class Architecture:
+    """The kinds and sizes of a model's networks. A model file stores it."""
+
     embedding_size: Size = 300
     code_size: Size = 256
     """Of word, sentence, region and image codes."""

@@ -11,6 +11,7 @@ MAX_SHIFT = 12
 
 
 def resize(images: Tensor, size: int) -> Tensor:
+    """From `images` [B, C, S, S] to [B, C, size, size]. A smaller `size` must divide S."""
     current = images.shape[-1]
     if size < current:
         return F.avg_pool2d(images, current // size)
@@ -43,6 +44,7 @@ class Augmentation(NamedTuple):
         return cls(brightness / 2, contrast / 2, canvas_size, view_size, left, top)
 
     def of_images(self, images: Tensor) -> Tensor:
+        """From `images` [B, 3, S, S] to [B, 3, view_size, view_size]."""
         images = resize(images, min(self.canvas_size, images.shape[-1]))
         mean = images.mean((1, 2, 3), keepdim=True)
         images = torch.addcmul(self.brightness - mean * self.contrast, images, 1 + self.contrast)

@@ -13,6 +13,8 @@ from dgm_core.ops import FrozenConv3x3
 
 
 class Features(NamedTuple):
+    """What a backbone makes of a batch of images."""
+
     maps: list[Tensor]
     """Feature maps [B, C, H, W], from fine to coarse."""
 

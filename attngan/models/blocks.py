@@ -18,10 +18,12 @@ class ConvBlock(nn.Module):
         self.norm = GatedBatchNorm(channels) if gated else nn.BatchNorm2d(channels)
 
     def forward(self, features: Tensor, skip: Tensor | None = None) -> Tensor:
+        """From `features` [B, inputs, H, W] to [B, outputs, H, W], or twice that size."""
         out: Tensor = self.norm(conv3x3(features, self.weight, upsample=self.upsample))
         return out if skip is None else out + skip
 
     def folded(self) -> FrozenConv3x3:
+        """The same block for inference, in one pass."""
         weight, bias = fold_batch_norm(self.weight, self.norm)
         return FrozenConv3x3(weight, bias, "glu" if self.gated else "none", self.upsample)
 
@@ -34,19 +36,24 @@ class ImageHead(nn.Module):
         self.weight = nn.Parameter(torch.zeros(3, inputs, 3, 3))
 
     def forward(self, features: Tensor) -> Tensor:
+        """From `features` [B, inputs, H, W] to [B, 3, H, W]."""
         return conv3x3(features, self.weight)
 
     def folded(self) -> FrozenConv3x3:
+        """The same head for inference."""
         return FrozenConv3x3(self.weight, self.weight.new_zeros(3))
 
 
 class ResidualBlock(nn.Module):
+    """A gated block and a plain one, added to their input."""
+
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.first = ConvBlock(channels, channels, gated=True)
         self.second = ConvBlock(channels, channels, gated=False)
 
     def forward(self, features: Tensor) -> Tensor:
+        """`features` and the result are [B, channels, H, W]."""
         out: Tensor = self.second(self.first(features), features)
         return out
 

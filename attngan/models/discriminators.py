@@ -31,6 +31,7 @@ class Observation(NamedTuple):
     pose_maps: Tensor | None = None
 
     def detach(self) -> "Observation":
+        """Only what the heads read, cut off from the generator's gradient."""
         return Observation([tensor.detach() for tensor in self.inputs], pose_maps=self.pose_maps)
 
 

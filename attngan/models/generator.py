@@ -13,6 +13,8 @@ from attngan.registry import Registry
 
 
 class GeneratorOutput(NamedTuple):
+    """What a generator returns. Only `images` is required."""
+
     images: dict[int, Tensor]
     """By size: [B, 3, size, size] in [-1, 1]."""
     attention: Mapping[int, Tensor] = {}

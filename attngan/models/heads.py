@@ -18,6 +18,8 @@ GRID = 4
 
 
 class Logits(NamedTuple):
+    """One head's scores, each [B, patches]. High means real."""
+
     unconditional: Tensor
     conditional: Tensor
     mismatched: Tensor | None
@@ -34,18 +36,22 @@ class Head(nn.Module):
         wrong: Tensor | None = None,
         pose_maps: Tensor | None = None,
     ) -> Logits:
+        """Score `inputs` [B, C, H, W] alone, with `sentence` and with `wrong`, both [B, D]."""
         code = self.encode(inputs, pose_maps)
         alone = self.score(code)
         mismatched = None if wrong is None else self.score_with(code, alone, wrong)
         return Logits(alone, self.score_with(code, alone, sentence), mismatched)
 
     def encode(self, inputs: Tensor, pose_maps: Tensor | None) -> Tensor:
+        """The code that both scores read. `pose_maps` is [B, channels, S, S]."""
         raise NotImplementedError
 
     def score(self, code: Tensor) -> Tensor:
+        """The unconditional logits [B, patches] of a `code`."""
         raise NotImplementedError
 
     def score_with(self, code: Tensor, alone: Tensor, sentence: Tensor) -> Tensor:
+        """The logits [B, patches] given `sentence` [B, D]. `alone` is `score`'s result."""
         raise NotImplementedError
 
 
@@ -186,5 +192,6 @@ def feature_heads(
 
 
 def feature_head_inputs(images: Tensor, maps: Sequence[Tensor]) -> list[Tensor]:
+    """A thumbnail of `images` [B, 3, S, S], each of a backbone's `maps`, and one again."""
     thumbnails = F.avg_pool2d(images, images.shape[-1] // THUMBNAIL_SIZE)
     return [THUMBNAIL_GAIN * thumbnails, *maps, maps[-2]]

@@ -14,6 +14,8 @@ INITIAL_RANGE = 0.1
 
 
 class TextCodes(NamedTuple):
+    """A batch of B captions of up to L words, as codes of D values."""
+
     words: Tensor
     """[B, L, D], zero past each caption's length."""
     sentence: Tensor

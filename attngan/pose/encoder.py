@@ -15,6 +15,8 @@ FINE_SIZE, FINE_DEVIATION = 64, 0.014
 
 
 class PoseEncoder(nn.Module):
+    """Convolutions over a pose's heatmaps and background, gated by the sentence code."""
+
     def __init__(self, architecture: Architecture, skeleton: Skeleton) -> None:
         super().__init__()
         self.heatmaps = Heatmaps(skeleton)

@@ -18,12 +18,15 @@ MEASURED_SIZE = 128
 
 
 class Pose(NamedTuple):
+    """A batch of B poses, of K keypoints each."""
+
     keypoints: Tensor
     """[B, K, 3]: x and y as shares of the image's side, from the top left; then 1 if visible."""
     background: Tensor
     """[B, 5, 4, 4]: each cell's RGB in [-1, 1], then its contrast across and its contrast down."""
 
     def to(self, device: torch.device) -> "Pose":
+        """The same poses on `device`."""
         return Pose(*(tensor.to(device, non_blocking=True) for tensor in self))
 
     def mirrored(self, rows: Tensor, skeleton: Skeleton) -> "Pose":
@@ -36,6 +39,7 @@ class Pose(NamedTuple):
 
 
 def mirror_keypoints(keypoints: Tensor, skeleton: Skeleton) -> Tensor:
+    """`keypoints` [B, K, 3] flipped left to right, with left and right parts exchanged."""
     swapped = torch.stack([keypoints[:, index] for index in skeleton.mirrored], 1)
     return torch.cat([1 - swapped[..., :1], swapped[..., 1:]], 2)
 

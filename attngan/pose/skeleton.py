@@ -13,6 +13,8 @@ _SIDE = re.compile(r"^(left|right)[ _]")
 
 @dataclass(frozen=True)
 class Skeleton:
+    """The names of a subject's keypoints, how they join, and what captions call them."""
+
     keypoints: tuple[str, ...]
     """Their names. "left wing" and "right wing" are two keypoints of one part, "wing"."""
     bones: tuple[tuple[str, str], ...] = ()
@@ -39,6 +41,7 @@ class Skeleton:
 
     @cached_property
     def parts(self) -> tuple[str, ...]:
+        """The keypoints' names without their sides, each once."""
         return tuple(dict.fromkeys(map(part_name, self.keypoints)))
 
     @cached_property
@@ -70,4 +73,5 @@ class Skeleton:
 
 
 def part_name(keypoint: str) -> str:
+    """A keypoint's name without "left" or "right"."""
     return _SIDE.sub("", keypoint)

@@ -36,6 +36,8 @@ _PATTERNS = [
 
 
 class Phrase(NamedTuple):
+    """One colour and the parts that it is given to, as places in the caption."""
+
     colours: range
     """The places of its colour words, with any "dark" or "and" among them."""
     parts: tuple[int, ...]

@@ -15,6 +15,8 @@ from dgm_core.devices import has_fast_bf16
 
 @dataclass(frozen=True)
 class Context:
+    """A run's model, frozen backbones, data, device and folder."""
+
     model: Model
     backbone: Backbone
     data: TrainingData
@@ -26,6 +28,7 @@ class Context:
 
     @property
     def projections(self) -> ImageProjections:
+        """DAMSM's image projections, which a model in training always has."""
         assert self.model.image_projections is not None
         return self.model.image_projections
 

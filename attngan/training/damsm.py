@@ -17,6 +17,8 @@ CACHE_GROUP = 16
 
 
 class DamsmTask:
+    """DAMSM's networks and step, for `dgm_core.training.train`."""
+
     name = "damsm"
 
     def __init__(self, context: Context, settings: DamsmSettings) -> None:
@@ -31,6 +33,7 @@ class DamsmTask:
         self.cache: dict[int, tuple[Tensor, Tensor]] = {}
 
     def parts(self) -> dict[str, Stateful]:
+        """What a checkpoint holds, by name."""
         return {
             "text_encoder": self.text_encoder,
             "image_projections": self.context.projections,
@@ -38,6 +41,7 @@ class DamsmTask:
         }
 
     def step(self, position: Position) -> dict[str, Tensor]:
+        """One update. Returns the word and sentence losses."""
         batch = self.context.data.batch(position.step, self.settings.batch_size)
         labels = batch.labels.to(self.device, non_blocking=True)
         regions, pooled = self._features(batch.indices, position.step)

@@ -60,6 +60,7 @@ class GanTask:
         )
 
     def parts(self) -> dict[str, Stateful]:
+        """What a checkpoint holds, by name."""
         return {
             "text_encoder": self.context.model.text_encoder,
             "image_projections": self.context.projections,
@@ -72,6 +73,7 @@ class GanTask:
         }
 
     def step(self, position: Position) -> dict[str, Tensor]:
+        """One update of each side. Returns the discriminator's loss and each unweighted term."""
         phase = next(phase for phase in reversed(self.phases) if phase.start <= position.furthest)
         losses = self._active_losses(position.step, phase)
         warm = position.step >= self.settings.warm_up_steps or position.furthest >= WARM_UP_SHARE
@@ -94,6 +96,7 @@ class GanTask:
         return report | {name: term.detach() for name, term in terms.items()}
 
     def publish(self) -> Snapshot:
+        """Write the model file. Returns its score and a grid of samples."""
         return self.publisher.publish(self.ema)
 
     def _active_losses(self, step: int, phase: Phase) -> dict[str, Loss]:

@@ -11,6 +11,8 @@ from dgm_core.settings import BatchSize, Count, Decay, Positive, Share, Size, St
 
 @dataclass(frozen=True)
 class DamsmSettings:
+    """How DAMSM, the text encoder with the image projections, is trained."""
+
     steps: Steps = 110_000
     budget_share: Decay = 0.08
     """The most of a run's minutes that DAMSM may take."""
@@ -50,6 +52,8 @@ PAPER_LOSSES = {"adversarial": Term(1.0), "damsm": Term(5.0), "kl": Term(1.0)}
 
 @dataclass(frozen=True)
 class GanSettings:
+    """How the generator and the discriminator are trained."""
+
     steps: Steps = 265_000
     phases: tuple[Phase, ...] = (Phase(0.0, 256, 20),)
     discriminator: str = "paper"
@@ -60,7 +64,7 @@ class GanSettings:
     discriminator_learning_rate: Positive = 2e-4
     betas: tuple[Decay, Decay] = (0.5, 0.999)
     losses: dict[str, Term] = field(default_factory=PAPER_LOSSES.copy)
-    recoloured_share: Decay = 0.25
+    recoloured_share: Decay = 0.3
     """With keypoints: of each batch, the rows whose captions get new colours."""
     class_name_share: Share = 0.22
     """With keypoints: of the other rows, those for which the generator reads the class's name."""
@@ -100,6 +104,8 @@ class PoseSettings:
 
 @dataclass(frozen=True)
 class Preset:
+    """A whole recipe. `--set` names these fields, and those inside them."""
+
     architecture: Architecture = field(default_factory=Architecture)
     damsm: DamsmSettings = field(default_factory=DamsmSettings)
     gan: GanSettings = field(default_factory=GanSettings)

@@ -38,6 +38,8 @@ def upgraded_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def is_earlier_run(folder: Path) -> bool:
+    """Whether `folder` holds a run that release 0.3 began."""
+
     def check() -> bool:
         try:
             return "poses" in json.loads((folder / SETTINGS_FILE).read_bytes())["preset"]

@@ -16,12 +16,16 @@ COMMON_WORDS = 6
 
 @dataclass(frozen=True)
 class Guide:
+    """What the page tells a new user to type."""
+
     advice: str
     examples: list[str]
     """At least one. The model knows all their words."""
 
 
 def guide_for(vocabulary: Vocabulary) -> Guide:
+    """The advice and the examples that suit the model's vocabulary."""
+
     def known(captions: tuple[str, ...]) -> list[str]:
         return [c for c in captions if all(w in vocabulary.ids for w in vocabulary.tokenize(c))]
 

@@ -22,6 +22,7 @@ def heat_layer(weights: Tensor) -> tuple[Image.Image, float]:
 
 
 def legend() -> Image.Image:
+    """The colour scale that the attention pictures use."""
     return _coloured(_LEVELS[None])
 
 

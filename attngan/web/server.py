@@ -29,6 +29,7 @@ HEADERS = {
 
 
 def build_application(pipeline: TextToImage) -> FastAPI:
+    """The page and the API for `pipeline`, behind the host and size checks."""
     service, application = Service(pipeline), FastAPI(openapi_url=None)
     worker = ThreadPoolExecutor(1)  # requests take turns, since each already uses every core
     application.mount("/static", StaticFiles(directory=STATIC))

@@ -26,6 +26,8 @@ def _from_digits(seed: Any) -> Any:
 
 
 class Order(BaseModel):
+    """The body of a request to `/api/generate`."""
+
     model_config = ConfigDict(extra="forbid", strict=True)
     caption: str
     count: int = 1
@@ -36,10 +38,13 @@ class Order(BaseModel):
 
 
 class Service:
+    """Answers the API's requests with one model, which they take turns on."""
+
     def __init__(self, pipeline: TextToImage) -> None:
         self.pipeline, self.guide = pipeline, guide_for(pipeline.model.vocabulary)
 
     def describe(self) -> dict[str, Any]:
+        """The answer to `/api/model`."""
         skeleton = self.pipeline.model.generator.skeleton
         return asdict(self.guide) | {
             "model": self.pipeline.name,
@@ -50,6 +55,7 @@ class Service:
         }
 
     def generate(self, order: Order) -> dict[str, Any]:
+        """The answer to `/api/generate`."""
         self._check(order)
         result = self.pipeline.generate(
             order.caption, order.count, order.seed, attention=order.details, pose=order.pose

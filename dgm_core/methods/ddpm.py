@@ -19,6 +19,8 @@ from dgm_core.settings import Share
 
 @dataclass(frozen=True)
 class DdpmSettings(DenoisingSettings):
+    """The denoiser's settings, and the sampler's."""
+
     eta: Share = 0.0
     """0 is DDIM's deterministic sampler, and 1 is DDPM's ancestral one."""
 

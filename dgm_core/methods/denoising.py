@@ -23,6 +23,8 @@ LARGEST_SIGMA = 20.0
 
 @dataclass(frozen=True)
 class DenoisingSettings(Settings):
+    """What the two denoising methods share."""
+
     levels: Size = 50
     """The noise levels that the sampler passes through."""
 

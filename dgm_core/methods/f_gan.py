@@ -18,6 +18,8 @@ from dgm_core.methods.adversarial import Adversarial, AdversarialSettings
 
 @dataclass(frozen=True)
 class FGanSettings(AdversarialSettings):
+    """A GAN's settings, and the divergence to minimise."""
+
     divergence: DivergenceName = "kl"
 
 

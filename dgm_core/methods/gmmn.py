@@ -26,6 +26,8 @@ CODE_SIZE, CODE_NOISE, FINEST_CODE_SCALE = 12, 0.05, 0.25
 
 @dataclass(frozen=True)
 class GmmnSettings(Settings):
+    """The settings of both forms of GMMN."""
+
     codes: Size = CODES
     """For tables: the values of the generator's discrete latent. 1 leaves a plain Gaussian one."""
 

@@ -23,6 +23,8 @@ BANDWIDTHS = (0.5, 1.0, 2.0, 4.0, 8.0)
 
 @dataclass(frozen=True)
 class MmdGanSettings(AdversarialSettings):
+    """A GAN's settings, and the weight of the critic's reconstruction."""
+
     reconstruction_weight: Weight = 1.0
 
 

@@ -20,6 +20,8 @@ from dgm_core.settings import Share, Size
 
 @dataclass(frozen=True)
 class NcsnSettings(DenoisingSettings):
+    """The denoiser's settings, and those of annealed Langevin dynamics."""
+
     steps_per_level: Size = 10
     step_size: Share = 0.5
     """η, in units of σ²."""

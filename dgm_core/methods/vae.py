@@ -22,6 +22,8 @@ Gaussian = tuple[Tensor, Tensor]
 
 @dataclass(frozen=True)
 class VaeSettings(AutoencoderSettings):
+    """An autoencoder's settings, and the decoder's noise."""
+
     pixel_deviation: Positive = 0.5
     """p's, for images in [-1, 1]. The larger it is, the more the codes overlap, and blur."""
 

@@ -24,6 +24,8 @@ CODE_NOISE = 0.5
 
 @dataclass(frozen=True)
 class WaeSettings(AutoencoderSettings):
+    """An autoencoder's settings, and the penalty on its codes."""
+
     penalty: Literal["mmd", "adversarial"] = "mmd"
     penalty_weight: Weight = 1.0
 

@@ -16,6 +16,8 @@ from dgm_core.settings import Positive
 
 @dataclass(frozen=True)
 class WganSettings(AdversarialSettings):
+    """A GAN's settings, and the bound on the critic's weights."""
+
     clip: Positive = 0.05
 
 

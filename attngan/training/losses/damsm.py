@@ -24,6 +24,7 @@ def word_losses(image: ImageCodes, text: TextCodes, labels: Tensor) -> Tensor:
 
 
 def sentence_losses(image: ImageCodes, text: TextCodes, labels: Tensor) -> Tensor:
+    """[2]: the losses of matching whole images with sentences, both ways. `labels` is [B]."""
     scores = F.normalize(image.image) @ gather(F.normalize(text.sentence)).T
     return _matching_losses(scores, labels)
 

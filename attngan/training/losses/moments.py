@@ -37,6 +37,7 @@ class RunningGaussian(nn.Module):
         self.register_buffer("covariance", torch.zeros(size, size))
 
     def add(self, rows: Tensor) -> None:
+        """Take in `rows` [N, size]."""
         self.count.add_(len(rows)).clamp_(max=max(self.memory, len(rows)))
         share, offsets = len(rows) / self.count, rows - self.mean
         shift = share * offsets.mean(0)
@@ -98,6 +99,7 @@ class MomentMatching(nn.Module):
         self.held = nn.ModuleList(self.transports)
 
     def forward(self, real: Sequence[Tensor], fake: Sequence[Tensor], step: int) -> Tensor:
+        """The scalar loss, from maps [B, C, H, W] of photos and of images. It records both."""
         costs = []
         for transport, *maps in zip(self.transports, real, fake, strict=True):
             photos, images = (features.mean((2, 3), dtype=torch.float32) for features in maps)
@@ -117,9 +119,11 @@ class MomentLoss(FeatureLoss):
         self.matching = MomentMatching(self.channels()).to(context.device)
 
     def channels(self) -> tuple[int, ...]:
+        """Of each map that it reads."""
         return self.context.backbone.channels
 
     def maps(self, seen: Observation) -> list[Tensor]:
+        """The feature maps [B, C, H, W] that it reads."""
         assert seen.features is not None
         return seen.features.maps
 

@@ -23,6 +23,7 @@ class PairedLoss(FeatureLoss, PoseLoss):
     """1 − cos(image's features, photo's features) on the subject, over three backbone maps."""
 
     def maps(self, seen: Observation) -> list[Tensor]:
+        """The feature maps [B, C, H, W] that it compares."""
         assert seen.features is not None
         return seen.features.maps[-3:]
 
