@@ -43,17 +43,13 @@ struct Job {
   }
 
   std::vector<double> sums() const {
-    // Workers write their sums all the time, so no two may share a cache line or a page's prefetch.
-    constexpr int64_t kGap = 512;
-    const int64_t workers = thread_count(), size = 2 * channels, stride = size + kGap;
-    std::vector<double> spaced(kGap + workers * stride), totals(size);
+    const int64_t workers = thread_count(), size = 2 * channels;
+    std::vector<double> totals(workers * size);
     const auto kernel = DGM_CPU_KERNEL(gated_norm_sums);
     for_each_in_parallel(workers, [&](int64_t worker) {
-      kernel(problem, share_of(problem.rows, worker, workers), &spaced[kGap + worker * stride]);
+      kernel(problem, share_of(problem.rows, worker, workers), &totals[worker * size]);
     });
-    for (int64_t worker = 0; worker < workers; ++worker) {
-      for (int64_t i = 0; i < size; ++i) totals[i] += spaced[kGap + worker * stride + i];
-    }
+    for (int64_t i = size; i < workers * size; ++i) totals[i % size] += totals[i];
     return totals;
   }
 
