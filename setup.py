@@ -24,6 +24,17 @@ REPORT = Path("dgm_core/ops/build_report.json")
 
 TORCH_2_11 = "0x020b000000000000"
 DEFAULT_CUDA_ARCHITECTURES = "7.5 8.0 9.0"
+NAMED_ARCHITECTURES = {  # as torch reads TORCH_CUDA_ARCH_LIST
+    "Pascal": "6.0 6.1",
+    "Volta": "7.0",
+    "Turing": "7.5",
+    "Ampere": "8.0 8.6",
+    "Ampere+Tegra": "8.7",
+    "Ada": "8.9",
+    "Hopper": "9.0",
+    "Blackwell": "10.0 10.3 12.0 12.1",
+    "Blackwell+Tegra": "11.0",
+}
 """Later GPUs run the code of their family, or compile the last entry's PTX."""
 
 
@@ -57,7 +68,10 @@ def cuda_commands() -> tuple[list[str], list[str]]:
         raise CannotBuild("nvcc was not found at install time")
     if not (torch_folder() / "lib/libtorch_cuda.so").exists():
         raise CannotBuild("the torch used at install time has no CUDA support")
-    wanted = re.findall(r"\d+\.\d", os.environ.get("TORCH_CUDA_ARCH_LIST", ""))
+    listed = re.findall(
+        r"\d+\.\d|[A-Z][a-z]+(?:\+Tegra)?", os.environ.get("TORCH_CUDA_ARCH_LIST", "")
+    )
+    wanted = [number for name in listed for number in NAMED_ARCHITECTURES.get(name, name).split()]
     numbers = [name.replace(".", "") for name in wanted or DEFAULT_CUDA_ARCHITECTURES.split()]
     targets = [f"-gencode=arch=compute_{number},code=sm_{number}" for number in numbers]
     targets.append(f"-gencode=arch=compute_{numbers[-1]},code=compute_{numbers[-1]}")

@@ -1,12 +1,12 @@
 """Generating images from captions."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import torch
 from PIL import Image
@@ -245,14 +245,18 @@ class TextToImage:
         ]
 
 
-def _without_tf32(device: torch.device) -> AbstractContextManager[object]:
+@contextmanager
+def _without_tf32(device: torch.device) -> Iterator[None]:
     """By default cuDNN rounds float32 to 10 bits, and devices would not agree."""
-    if device.type != "cuda":
-        return nullcontext()
-    flags: AbstractContextManager[object] = torch.backends.cudnn.flags(
-        enabled=True, allow_tf32=False
-    )
-    return flags
+    cudnn: Any = torch.backends.cudnn
+    before = [(op, op.fp32_precision) for op in (cudnn.conv, cudnn.rnn) if device.type == "cuda"]
+    try:
+        for operation, _ in before:
+            operation.fp32_precision = "ieee"
+        yield
+    finally:
+        for operation, precision in before:
+            operation.fp32_precision = precision
 
 
 def _uses_bf16(precision: Precision, device: torch.device, backend: Backend) -> bool:

@@ -20,7 +20,7 @@ SIZE = STAGE_SIZES[-1]
 SEARCH_ZOOMS, MOST_WINDOWS_A_SIDE = (1.0, 0.6, 0.35), 7
 FRAME = 1.7
 """A training crop's side, in spans of its keypoints."""
-LEAST_CONFIDENCE = 0.3
+LEAST_CONFIDENCE = 0.4
 
 
 @torch.inference_mode()

@@ -11,6 +11,7 @@ import torch
 from attngan import TextToImage
 from attngan.bench import bench
 from attngan.evaluation.scores import evaluate
+from attngan.training.presets import Phase
 from attngan.training.run import train_attngan
 from tests.support import DEVICES, needs_kernels, pixel_difference
 
@@ -26,10 +27,10 @@ def test_a_seed_gives_the_same_image_on_each_device(pipeline, device):
 def test_train_then_evaluate(toy_dataset, brief, tmp_path, device):
     preset = replace(
         brief,
-        damsm=replace(brief.damsm, steps=60, image_size=256),
-        gan=replace(brief.gan, phases=brief.gan.phases[:1]),
+        damsm=replace(brief.damsm, steps=150, image_size=256),
+        gan=replace(brief.gan, phases=(Phase(0.0, 64, 2, 64),)),
     )
-    model = train_attngan(toy_dataset, tmp_path, preset, steps=60, seed=0, device=device)
+    model = train_attngan(toy_dataset, tmp_path, preset, steps=150, seed=0, device=device)
     scores = evaluate(TextToImage.load(model, device), toy_dataset, 20, ["r_precision"])
     assert scores.real["r_precision"] >= 0.4 and scores.samples == 20  # chance is 0.1
     records = map(json.loads, (tmp_path / "losses.jsonl").read_text().splitlines())

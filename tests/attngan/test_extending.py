@@ -78,8 +78,13 @@ def test_a_pretrained_encoder_follows_synonyms_that_it_never_trained_on(toy_data
     pipeline = TextToImage.load(
         train_attngan(toy_dataset, tmp_path, preset, steps=300, seed=0, device="cpu")
     )
-    for synonym, colour in {"crimson": "red", "golden": "yellow", "azure": "blue"}.items():
-        assert synonym not in (toy_dataset / "train.jsonl").read_text()
-        images = pipeline.generate(f"a large {synonym} bird", 8, seed=0).images
-        counts = sum(colour_masks(image).sum((1, 2)) for image in images)
-        assert COLOURS[counts.argmax()] == colour, (synonym, counts)
+    assert not re.search("big|huge|little|tiny", (toy_dataset / "train.jsonl").read_text())
+
+    def area(size):
+        images = pipeline.generate(f"a {size} red bird", 16, seed=0).images
+        return sum(colour_masks(image)[COLOURS.index("red")].mean() for image in images) / 16
+
+    areas = {size: area(size) for size in ("large", "big", "huge", "small", "little", "tiny")}
+    middle = (areas["large"] + areas["small"]) / 2
+    assert areas["large"] > 1.4 * areas["small"]
+    assert min(areas["big"], areas["huge"]) > middle > max(areas["little"], areas["tiny"])
