@@ -24,6 +24,7 @@ REPORT = Path("dgm_core/ops/build_report.json")
 
 TORCH_2_11 = "0x020b000000000000"
 DEFAULT_CUDA_ARCHITECTURES = "7.5 8.0 9.0"
+"""Later GPUs run the code of their family, or compile the last entry's PTX."""
 NAMED_ARCHITECTURES = {  # as torch reads TORCH_CUDA_ARCH_LIST
     "Pascal": "6.0 6.1",
     "Volta": "7.0",
@@ -35,7 +36,6 @@ NAMED_ARCHITECTURES = {  # as torch reads TORCH_CUDA_ARCH_LIST
     "Blackwell": "10.0 10.3 12.0 12.1",
     "Blackwell+Tegra": "11.0",
 }
-"""Later GPUs run the code of their family, or compile the last entry's PTX."""
 
 
 class CannotBuild(Exception):

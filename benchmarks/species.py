@@ -30,9 +30,7 @@ def main() -> None:
 
     def report(title: str, found: Tensor, wanted: Tensor) -> None:
         hits = ((found @ means.T).topk(5).indices == wanted[:, None]).float().mean(0)
-        print(
-            f"{title}: the named class is first for {hits[0]:.0%}, in the top 5 for {hits.sum():.0%}"
-        )
+        print(f"{title}: its class is first for {hits[0]:.0%}, in the top 5 for {hits.sum():.0%}")
 
     pipeline = TextToImage.load(given.model)
     samples = pipeline.stream([pipeline.read(f"a {name}") for name in names], IMAGES_A_CLASS, 0)

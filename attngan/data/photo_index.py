@@ -20,10 +20,12 @@ class PhotoIndex:
     def __init__(self, names: Iterable[str]) -> None:
         self.names = sorted(names)
         self._by_file: dict[str, list[str]] = defaultdict(list)
+        self._folders: set[str] = set()
         for name in self.names:
             file = PurePosixPath(name.casefold())
             self._by_file[file.name].append(name)
             self._by_file[file.stem].append(name)
+            self._folders.update(file.parent.parts)
 
     def find(self, reference: str, folder: str = "") -> list[str]:
         """The photos that fit `reference` best. A file in `folder` gave it.
@@ -46,7 +48,12 @@ class PhotoIndex:
                 len(set(folders) & set(wanted[:-1])),
             )
 
-        fits = {name: fit(name) for name in self._by_file.get(wanted[-1], ())}
+        # If cats/1.jpg is missing, dogs/1.jpg must not get its caption.
+        required = self._folders.intersection(wanted[:-1])
+        namesakes = self._by_file.get(wanted[-1], ())
+        fits = {
+            name: fit(name) for name in namesakes if required <= set(name.casefold().split("/"))
+        }
         best = max(fits.values(), default=None)
         return [name for name, score in fits.items() if score == best]
 

@@ -85,7 +85,7 @@ class PromptWriter:
     def prompts(self, batch: Batch, step: int, device: torch.device) -> Prompts:
         """One for each row of `batch`. They follow from the data's seed and `step` alone."""
         size, vocabulary = len(batch.indices), self.data.vocabulary
-        recoloured = min(round(self.recoloured_share * size), size - 2)
+        recoloured = min(round(self.recoloured_share * size), size - 2) if self._part_words else 0
         rows, floors, phrases = [], [], []
         for row, (index, ids, length) in enumerate(
             zip(batch.indices, *batch.captions, strict=True)
@@ -123,7 +123,7 @@ class PromptWriter:
     @property
     def _subject(self) -> str:
         """The word for the most parts, such as "bird"."""
-        return max(self._part_words, key=lambda word: len(self._part_words[word]))
+        return max(self._part_words, key=lambda word: len(self._part_words[word]), default="")
 
     def _naming(self, caption: list[str], name: list[str], random: Random) -> list[str]:
         if self._subject in caption and random.random() < 0.2:

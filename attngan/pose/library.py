@@ -29,7 +29,7 @@ class PoseLibrary(nn.Module):
     scenes: Tensor
     """[N, S]: 1 where some caption of the photo has one of them."""
     prior: Tensor
-    """[N]: higher for a more typical pose."""
+    """[N]: higher for a more typical pose, and for one that fits in the image."""
 
     def __init__(self, skeleton: Skeleton, tables: dict[str, Tensor]) -> None:
         super().__init__()

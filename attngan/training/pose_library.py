@@ -11,11 +11,14 @@ from attngan.pose.library import PoseLibrary
 from attngan.pose.pose import Pose, centre_of, mirror_keypoints
 from attngan.pose.skeleton import Skeleton
 from attngan.text import lexicon
+from dgm_core.errors import InputError
 from dgm_core.io.progress import track
 
 MAX_POSES, CHUNK = 10_000, 64
 KEPT_WORDS, NAME_WORDS, LEAST_CAPTIONS = 24, 4, 5
 NEIGHBOURS = 20
+REACH = 0.43
+"""From the image's centre. A beak or a tail goes on past its keypoint."""
 UNTELLING = lexicon.COLOUR_WORDS | lexicon.SHADE_WORDS | lexicon.FUNCTION_WORDS
 """They do not affect the choice, so that a change of colour keeps the pose."""
 
@@ -26,22 +29,27 @@ def build_pose_library(data: TrainingData, typicality_weight: float) -> PoseLibr
     shuffled = np.random.default_rng(0).permutation(data.usable).tolist()
     marked = (index for index in shuffled if any(data.split.entry(index).keypoints))
     indices = sorted(index for index, _ in zip(marked, range(MAX_POSES), strict=False))
+    if not indices:
+        raise InputError("no training photo has keypoints: set pose.enabled=false")
     chunks = [indices[start : start + CHUNK] for start in range(0, len(indices), CHUNK)]
     poses = [
         data.posed_images(chunk, None, torch.device("cpu"))[1]
         for chunk in track(chunks, "poses", len(chunks))
     ]
     pose = Pose(*map(torch.cat, zip(*poses, strict=True)))
-    prior = typicality_weight * typicality(pose.keypoints, data.skeleton)
+    prior = typicality_weight * typicality(pose.keypoints, data.skeleton) + fits(pose.keypoints)
     return PoseLibrary(
         data.skeleton, pose._asdict() | _word_tables(data, indices) | {"prior": prior}
     )
 
 
+def fits(keypoints: Tensor) -> Tensor:
+    """[N]: 1 where all visible `keypoints` [N, K, 3] lie well inside the image, else 0."""
+    return ((keypoints[..., :2] - 0.5).abs() * keypoints[..., 2:]).amax((1, 2)).lt(REACH).float()
+
+
 def typicality(keypoints: Tensor, skeleton: Skeleton) -> Tensor:
-    """[N], evenly from 0 to 1: high for a pose that is whole and near many others."""
-    inside = keypoints[..., 2:] * ((keypoints[..., :2] - 0.5).abs().amax(2, keepdim=True) < 0.47)
-    keypoints = torch.cat([keypoints[..., :2], inside], 2)
+    """[N], evenly from 0 to 1: high for a pose that shows all parts and is near many others."""
     parts = torch.eye(len(skeleton.parts))[skeleton.part_indices]
 
     def shape(points: Tensor) -> Tensor:
@@ -55,7 +63,7 @@ def typicality(keypoints: Tensor, skeleton: Skeleton) -> Tensor:
         [torch.cdist(rows, others).kthvalue(rank).values for rows in own.split(512)]
     )
     sizes = own.view_as(keypoints)[..., :2].flatten(1).norm(dim=1) + 1e-6
-    missing = (inside[..., 0] @ parts == 0).sum(1)
+    missing = (keypoints[..., 2] @ parts == 0).sum(1)
     strangeness = distances / sizes + 0.05 * missing
     ranks: Tensor = strangeness.argsort().argsort()
     return torch.ones(()) - ranks / len(keypoints)

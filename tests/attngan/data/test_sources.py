@@ -272,3 +272,11 @@ def test_keypoints_and_class_names(tmp_path):
     marks["annotations"][0]["keypoints"].pop()
     with pytest.raises(InputError, match="not 9 numbers"):
         read_source(make(tmp_path / "set", {"keypoints.json": json.dumps(marks)}))
+
+
+def test_a_missing_photos_caption_never_goes_to_its_namesake(tmp_path):
+    files = dict.fromkeys(["images/cats/2.jpg", "images/dogs/1.jpg"])
+    files |= {"text/cats/1.txt": "a cat", "t.csv": "image,text\ncats/1.jpg,a cat\ncats/2.jpg,two"}
+    found = captions_by_name(make(tmp_path, files))["train"]
+    assert found == {"images/cats/2.jpg": ("two",), "images/dogs/1.jpg": ()}
+    assert len(read_source(tmp_path).notes) == 2

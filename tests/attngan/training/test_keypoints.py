@@ -1,5 +1,6 @@
 """Training on photos with keypoints."""
 
+import copy
 import json
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from attngan.data.prepared import PreparedSplit
 from attngan.data.prompts import PromptWriter, colour_value
 from attngan.evaluation.colour_swap import COLOURS
 from attngan.models.model import load_model
+from attngan.pose.skeleton import Skeleton
 from attngan.training.presets import PAPER, TINY, Phase, Term
 from attngan.training.run import train_attngan
 from attngan.training.starting_point import add_prompt_words, new_model
@@ -129,6 +131,11 @@ def test_init_crosses_between_data_with_and_without_keypoints(
     assert not torch.equal(tuned.generator.stem[0].weight, posed.generator.stem[0].weight)
     assert "feathers" in tuned.vocabulary
 
+    again = load_model(train(parts_dataset, "again", run / "model.safetensors"))
+    assert again.vocabulary.words == posed.vocabulary.words
+    change = again.generator.pose_encoder.fine.weight - posed.generator.pose_encoder.fine.weight
+    assert 0 < change.abs().max() < 0.05
+
     plain = train(toy_dataset, "plain", None)
     deeper = replace(brief, pose=replace(brief.pose, extra_blocks=(0, 1, 0, 0, 0, 0)))
     grown = load_model(train(parts_dataset, "grown", plain, deeper))
@@ -148,3 +155,10 @@ def test_a_misspelt_term_is_refused(parts_dataset, tmp_path, brief):
     with pytest.raises(InputError, match=r"no loss term 'pared'.*paired"):
         train_attngan(parts_dataset, tmp_path / "run", replace(brief, gan=gan))
     assert not (tmp_path / "run").exists()
+
+
+def test_keypoints_that_no_word_names_still_train(data):
+    unnamed = copy.copy(data)
+    unnamed.skeleton = Skeleton(tuple(f"point_{k}" for k in range(5)))
+    prompts = PromptWriter(unnamed, 0.5, 1.0).prompts(data.batch(0, 8), 0, CPU)
+    assert prompts.recoloured == 0 and not prompts.part_words.any()
