@@ -10,7 +10,7 @@ BY_PARTS = (
     "a yellow bird with black wings",
     "a blue bird",
 )
-BY_SPECIES = ("a cardinal", "an indigo bunting", "a gull flying")
+BY_SPECIES = ("a cardinal", "a blue jay", "a gull flying")
 COMMON_WORDS = 6
 
 
