@@ -1,7 +1,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -16,6 +16,10 @@ def compare(
     ] = None,
     data: options.Data = "8-gaussians",
     out: options.RunFolder = Path("comparison"),
+    preset: Annotated[
+        Literal["both", "default", "paper"],
+        typer.Option(help="paper: the methods as first published, with no aids."),
+    ] = "both",
     minutes: options.Minutes = None,
     steps: options.Steps = None,
     modes: Annotated[
@@ -25,6 +29,7 @@ def compare(
     size: options.ImageSize = 32,
     header: options.Header = None,
     decimal: options.Decimal = None,
+    roles: options.Roles = None,
     seed: options.Seed = None,
     plugin: Plugins = None,
     as_json: options.AsJson = False,
@@ -43,7 +48,7 @@ def compare(
 
     keep_freed_memory()
     import_plugins(plugin)
-    loaded = load_data(data, size, header, decimal)
+    loaded = load_data(data, size, header, decimal, options.read_roles(roles))
     known = len(MIXTURES[data].centres) if data in MIXTURES else comparison.CLUSTERS
     rows = comparison.compare(
         methods or [],
@@ -51,6 +56,7 @@ def compare(
         out,
         minutes=minutes,
         steps=steps,
+        presets=("default", "paper") if preset == "both" else (preset,),
         modes=modes or known,
         seed=seed,
         device=device,

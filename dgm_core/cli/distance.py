@@ -27,6 +27,7 @@ def distance(
     size: options.ImageSize = 32,
     header: options.Header = None,
     decimal: options.Decimal = None,
+    roles: options.Roles = None,
     seed: Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N")] = 0,
     as_json: options.AsJson = False,
     device: options.Device = "auto",
@@ -38,15 +39,19 @@ def distance(
     """
     import torch
 
-    from dgm_core.data.dataset import load_data
+    from dgm_core.data.dataset import check_roles, read_data
+    from dgm_core.data.features import as_points
+    from dgm_core.data.tables import TableHints
     from dgm_core.devices import resolve_device
     from dgm_core.distances import distances_between
     from dgm_core.io.markdown import markdown_table
     from dgm_core.randomness import seeded
 
     target = resolve_device(device)
-    first, second = (load_data(source, size, header, decimal) for source in (a, b))
-    x, y = first.values, second.in_order_of(first.columns).values
+    hints = TableHints(header, decimal, options.read_roles(roles))
+    samples = [read_data(source, size, hints) for source in (a, b)]
+    check_roles(hints.roles, *samples)
+    x, y = as_points(*samples)
     if rows:
         with seeded(seed):
             x, y = (values[torch.randperm(len(values))[:rows]] for values in (x, y))

@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from dgm_core.suite.model import Model
 
 Run = Annotated[Path, typer.Argument(help="A run's folder, or a model file.")]
-Out = Annotated[Path, typer.Option(metavar="FILE", help="A new .csv, .npy or picture file.")]
+Out = Annotated[
+    Path, typer.Option(metavar="FILE", help="A new .csv, .parquet, .npy or picture file.")
+]
 
 
 def sample(
@@ -54,11 +56,11 @@ def encode(
 
     Example: dgm encode runs/vae --data table.csv --out codes.csv
     """
-    from dgm_core.data.dataset import load_data
+    from dgm_core.data.tables import TableHints
     from dgm_core.suite.sample_files import check_new_samples, save_samples, save_values
 
     model = _load(run, plugin, device, backend)
-    values = load_data(data, model.shape[-1], header, decimal).in_order_of(model.columns).values
+    values = model.read(data, TableHints(header, decimal))
     check_new_samples(out, tuple(values.shape) if reconstruct else (len(values), 1))
     if reconstruct:
         save_samples(model, model.reconstruct(values), out)

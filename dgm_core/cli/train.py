@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -12,6 +12,10 @@ def train(
     method: Annotated[str, typer.Argument(help="A name from dgm methods.")],
     data: options.Data,
     out: options.RunFolder,
+    preset: Annotated[
+        Literal["default", "paper"] | None,
+        typer.Option(help="paper: the method as first published, with no aids."),
+    ] = None,
     minutes: options.Minutes = None,
     steps: options.Steps = None,
     changes: options.Changes = None,
@@ -19,6 +23,7 @@ def train(
     size: options.ImageSize = 32,
     header: options.Header = None,
     decimal: options.Decimal = None,
+    roles: options.Roles = None,
     seed: options.Seed = None,
     checkpoint_every: options.CheckpointEvery = None,
     plugin: Plugins = None,
@@ -37,13 +42,13 @@ def train(
 
     keep_freed_memory()
     import_plugins(plugin)
-    settings = read_changes(config, changes or [])
+    settings = read_changes(config, changes or []) | ({"preset": preset} if preset else {})
     override(method_named(method).for_tables, settings)  # refuse a misspelt one before loading
     if "steps" in settings and (steps or minutes):
         raise InputError("give one budget: the setting steps, --steps or --minutes")
     fit(
         method,
-        load_data(data, size, header, decimal),
+        load_data(data, size, header, decimal, options.read_roles(roles)),
         seed,
         minutes=minutes,
         steps=settings.pop("steps", steps),
@@ -57,7 +62,7 @@ def train(
 
 
 def methods(plugin: Plugins = None) -> None:
-    """List the methods, each with its default settings.
+    """List the methods, each with its default settings and what --preset paper changes.
 
     Example: dgm methods
     """
@@ -75,3 +80,5 @@ def methods(plugin: Plugins = None) -> None:
             ignored = method.ignored_settings(on_images=kind == "images")
             shown = (f"{k}={value}" for k, value in asdict(settings).items() if k not in ignored)
             print(f"  {kind}:", *shown)
+        if method.as_published:
+            print("  paper:", *(f"{k}={value}" for k, value in method.as_published.items()))

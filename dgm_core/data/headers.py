@@ -7,7 +7,7 @@ from itertools import pairwise, takewhile
 
 import numpy as np
 
-from dgm_core.data.numerals import any_number
+from dgm_core.data.numerals import MISSING, any_number
 
 Rows = dict[int, list[str]]
 """The stripped cells of the rows that are not blank, by line number."""
@@ -22,21 +22,39 @@ def span(row: Sequence[str]) -> int:
     return max((place + 1 for place, cell in enumerate(row) if cell), default=0)
 
 
+def usual_span(rows: Rows) -> int:
+    """The commonest span of `rows`."""
+    return statistics.mode(span(row) for row in reversed(rows.values()))
+
+
 def text_header(rows: Rows, lines: Sequence[str]) -> int | None:
     """The line of the row of text that names the columns, if there is one. Titles may precede it.
 
     `lines` are the file's first lines as written.
     """
-    width = statistics.mode(span(row) for row in reversed(rows.values()))
-    above = takewhile(lambda line: span(rows[line]) < width or None in _numbers(rows[line]), rows)
-    texts = [line for line in above if all(number is None for number in _numbers(rows[line]))]
+    width, texts = usual_span(rows), []
+    for line, row in rows.items():
+        if all(any_number(cell) is None for cell in row):
+            texts.append(line)
+        elif span(row) >= width and (texts or line + 1 in rows):
+            break
+    only_labels = len(texts) > len(rows) / 2 + 1
 
-    def fitness(line: int) -> tuple[bool, int, bool, bool]:
+    def fitness(line: int) -> tuple[bool, ...]:
+        row = rows[line]
+        fits = span(row) >= width, sum(map(bool, row)) > min(1, width - 1)
         is_prose = ", " in lines[line - 1]
-        return span(rows[line]) == width, sum(map(bool, rows[line])), line + 1 in rows, not is_prose
+        return (*fits, only_labels or line + 1 in rows, not is_prose)
 
     # Of equals it takes the first, so that a second row of text is reported, not passed over.
     return max(texts, key=fitness, default=None)
+
+
+def recurs(line: int, rows: Rows) -> bool:
+    """Whether most cells of the row at `line` come again below it, as labels do and names don't."""
+    below = [row for number, row in rows.items() if number > line and row != rows[line]]
+    again = [any(row[n] == cell for row in below) for n, cell in enumerate(rows[line]) if cell]
+    return 2 * sum(again) > len(again)
 
 
 def first_row_is_header(rows: Rows, lines: Sequence[str]) -> bool | None:
@@ -50,7 +68,12 @@ def first_row_is_header(rows: Rows, lines: Sequence[str]) -> bool | None:
         return True
     unnamed_index = not cells[0] and all(row[0] for _, row in others)
     skipped = 1 if unnamed_index else 0
-    first, rest = _numbers(cells[skipped:]), [_numbers(row[skipped:]) for _, row in others]
+    numeric = [
+        place
+        for place in range(skipped, len(cells))
+        if any(_numbers([row[place]]) not in ([], [None]) for _, row in others)
+    ]
+    first, *rest = (_numbers([row[place] for place in numeric]) for row in rows.values())
     labels = [number for number in first if number is not None]
     data = [[number for number in row if number is not None] for row in rest]
     as_pandas_numbers_them = [cell for cell in cells if cell] == list(map(str, range(len(first))))
@@ -77,7 +100,7 @@ def index_columns(header: Sequence[str], rows: Rows) -> int:
 
 
 def _numbers(row: Sequence[str]) -> list[float | None]:
-    return [any_number(cell) for cell in row if cell]
+    return [any_number(cell) for cell in row if cell.casefold() not in MISSING]
 
 
 def _counts_from_zero(row: Sequence[float]) -> bool:
@@ -111,7 +134,7 @@ _LABEL_PATTERNS: list[Callable[[Sequence[float]], bool]] = [
 def _far_outside(first: Sequence[float], data: Sequence[Sequence[float]]) -> bool:
     """Whether in every column, `first` is further from the data's range than that range is wide."""
     columns = np.array([row for row in data if len(row) == len(first)]).T
-    if columns.ndim < 2 or columns.shape[1] < MIN_ROWS_FOR_A_RANGE:
+    if not first or columns.ndim < 2 or columns.shape[1] < MIN_ROWS_FOR_A_RANGE:
         return False
     low, high = columns.min(1), columns.max(1)
     return bool((np.maximum(low - first, first - high) > high - low).all())

@@ -14,7 +14,11 @@ FINEST, COARSEST = 0.002, 0.5
 
 @dataclass(frozen=True)
 class Scaling:
-    """Columns get mean 0 and deviation 1, and constant ones are set aside. Images span [-1, 1]."""
+    """Images span [-1, 1].
+
+    Tables have a `TableCoding`, except in version 1 of the model file. There, columns get mean 0
+    and deviation 1, and constant ones are set aside.
+    """
 
     offset: Tensor
     scale: Tensor

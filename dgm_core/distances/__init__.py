@@ -5,7 +5,13 @@ from dgm_core.distances.f_divergences import DIVERGENCES, f_divergence
 from dgm_core.distances.gaussian import frechet_distance
 from dgm_core.distances.mmd import mmd_test
 from dgm_core.distances.neural import neural_distance
-from dgm_core.distances.optimal_transport import sliced_wasserstein, transport_cost, wasserstein
+from dgm_core.distances.optimal_transport import (
+    sliced_wasserstein,
+    sliced_wasserstein_loss,
+    transport_cost,
+    wasserstein,
+    wasserstein_loss,
+)
 from dgm_core.distances.scores import (
     fisher_divergence,
     kernel_stein_discrepancy,
@@ -25,6 +31,8 @@ __all__ = [
     "score_of",
     "sliced_fisher_divergence",
     "sliced_wasserstein",
+    "sliced_wasserstein_loss",
     "transport_cost",
     "wasserstein",
+    "wasserstein_loss",
 ]

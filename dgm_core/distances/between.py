@@ -15,7 +15,7 @@ from dgm_core.distances.gaussian import frechet_distance
 from dgm_core.distances.mmd import mmd_test
 from dgm_core.distances.neural import neural_distance
 from dgm_core.distances.optimal_transport import sliced_wasserstein, wasserstein
-from dgm_core.distances.samples import as_rows
+from dgm_core.distances.samples import Sample, as_rows, as_tensors
 from dgm_core.errors import InputError
 from dgm_core.io.progress import track
 from dgm_core.networks.mixture import GaussianMixture
@@ -49,8 +49,8 @@ class _Pair:
         return max(0.0, frechet_distance(self.x, self.y))
 
     def stein(self) -> float:
-        x, _ = self.limited("stein")
-        return scores.kernel_stein_discrepancy(x, self.fitted_scores[1])
+        self.limited("stein")
+        return scores.kernel_stein_between(*self.fitted_scores)
 
     def limited(self, name: str) -> tuple[Tensor, Tensor]:
         if max(len(self.x), len(self.y)) > MAX_TEST_POINTS:
@@ -62,15 +62,26 @@ class _Pair:
         return held_out_log_ratios(self.x, self.y, self.seed)
 
     @cached_property
-    def fitted_scores(self) -> tuple[scores.Score, scores.Score]:
-        """Samples have no scores, so these are of Gaussian mixtures fitted to them."""
+    def fitted_scores(self) -> tuple[Tensor, scores.Score, scores.Score]:
+        """x, and the scores of Gaussian mixtures fitted to x and y, since samples have none.
+
+        Rounded values have no density either, so each is first spread over its column's step.
+        """
         if self.x.shape[1] > MAX_SCORE_DIMENSIONS:
             raise InputError(f"scores are fitted in up to {MAX_SCORE_DIMENSIONS} dimensions")
-        return _fitted_score(self.x, self.seed), _fitted_score(self.y, self.seed)
+        gaps = torch.cat([self.x, self.y]).double().sort(0).values.diff(dim=0)
+        steps = gaps.where(gaps > 0, torch.nan).nanmedian(0).values.nan_to_num()
+        x, y = (_dequantised(points, steps, self.seed) for points in (self.x, self.y))
+        return x, _fitted_score(x, self.seed), _fitted_score(y, self.seed)
+
+
+def _dequantised(points: Tensor, steps: Tensor, seed: int) -> Tensor:
+    """With Gaussian noise of half a step, which leaves no dip between neighbouring values."""
+    with seeded(seed, points.device, "dequantisation"):
+        return points + steps / 2 * torch.randn_like(points)
 
 
 def _fitted_score(points: Tensor, seed: int) -> scores.Score:
-    points = points.double()
     centre, scale = points.mean(0), points.std(0)
     if not scale.all():
         raise InputError("a sample with a constant column has no density, and so no score")
@@ -91,15 +102,15 @@ DISTANCES: dict[str, Callable[[_Pair], float | dict[str, float]]] = {
     "frechet": _Pair.frechet,
     "neural": lambda s: neural_distance(s.x, s.y, s.seed),
     **{name: partial(_divergence, name) for name in DIVERGENCES},
-    "fisher": lambda s: scores.fisher_divergence(s.x, *s.fitted_scores),
-    "sliced-fisher": lambda s: scores.sliced_fisher_divergence(s.x, *s.fitted_scores, seed=s.seed),
+    "fisher": lambda s: scores.fisher_divergence(*s.fitted_scores),
+    "sliced-fisher": lambda s: scores.sliced_fisher_divergence(*s.fitted_scores, seed=s.seed),
     "stein": _Pair.stein,
 }
 
 
 def distances_between(
-    x: Tensor,
-    y: Tensor,
+    x: Sample,
+    y: Sample,
     names: Sequence[str] = (),
     p: float = 2,
     seed: int = 0,
@@ -110,7 +121,8 @@ def distances_between(
     The default is the quick ones that need no critic, and "all" gives every one. "mmd" gives the
     two entries "mmd2" and "mmd-p-value". `p` is the order of the Wasserstein distances.
     """
-    shape = tuple(torch.as_tensor(x).shape[1:])
+    x, y = as_tensors(x, y)
+    shape = tuple(x.shape[1:])
     x, y = as_rows(x, y)
     if not names:
         exact = len(x) * len(y) <= QUICK_PAIRS or x.shape[1] == 1

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from dgm_core.distances.critic import held_out_log_ratios
+from dgm_core.distances.samples import Sample
 from dgm_core.errors import InputError
 
 DivergenceName = Literal[
@@ -91,7 +92,7 @@ def empirical_f_divergence(x: Tensor, y: Tensor, name: str) -> float:
     return float(shared) + (only_in_p * divergence.slope_at_infinity if only_in_p else 0.0)
 
 
-def f_divergence(x: Tensor, y: Tensor, name: DivergenceName = "kl", seed: int = 0) -> float:
+def f_divergence(x: Sample, y: Sample, name: DivergenceName = "kl", seed: int = 0) -> float:
     """D_f(law of `x` [n, d] ‖ law of `y` [m, d]), estimated from below.
 
     It is a critic's variational bound, on points that the critic has not seen.

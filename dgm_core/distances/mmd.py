@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
 
-from dgm_core.distances.samples import as_rows, centred, standardised
+from dgm_core.distances.samples import Sample, as_rows, as_tensors, centred, standardised
 from dgm_core.ops import Backend, kernel_sums, mmd2, using_backend
 from dgm_core.ops.kernel_sums import Bandwidths, resolve_bandwidths
 from dgm_core.randomness import seeded
@@ -23,8 +22,8 @@ class MmdTest(NamedTuple):
 
 
 def mmd_test(
-    x: Tensor,
-    y: Tensor,
+    x: Sample,
+    y: Sample,
     permutations: int = 499,
     bandwidths: Bandwidths = None,
     seed: int = 0,
@@ -38,7 +37,8 @@ def mmd_test(
 
     All `permutations` share one pass over the pairs, and no n × n matrix is stored.
     """
-    is_table = torch.as_tensor(x).dim() <= 2
+    x, y = as_tensors(x, y)
+    is_table = x.dim() <= 2
     x, y = as_rows(x, y)
     points, n, m = torch.cat([x, y]), len(x), len(y)
     with seeded(seed):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from dgm_core.distances.samples import as_rows
+from dgm_core.distances.samples import Sample, as_rows
 from dgm_core.randomness import seeded
 
 STARTS, STEPS = 32, 60
@@ -41,14 +41,14 @@ def best_neuron(points: Tensor, signs: Tensor, seed: int = 0) -> Neuron:
     return best
 
 
-def separating_neuron(x: Tensor, y: Tensor, seed: int = 0) -> Neuron:
+def separating_neuron(x: Sample, y: Sample, seed: int = 0) -> Neuron:
     """The neuron whose mean differs most between `x` [n, d] and `y` [m, d]."""
     x, y = as_rows(x, y, 1)
     signs = torch.tensor([1 / len(x)] * len(x) + [-1 / len(y)] * len(y), dtype=torch.float64)
     return best_neuron(torch.cat([x, y]), signs, seed)
 
 
-def neural_distance(x: Tensor, y: Tensor, seed: int = 0) -> float:
+def neural_distance(x: Sample, y: Sample, seed: int = 0) -> float:
     """sup |E f(x) − E f(y)| over f(x) = max(0, v·[x, 1]) with ‖v‖ = 1.
 
     `x` is [n, d] and `y` is [m, d]. These f span a dense set of functions, so it is zero only

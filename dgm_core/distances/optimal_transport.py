@@ -6,13 +6,14 @@ from typing import Any
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
+from torch.nn import functional as F
 
-from dgm_core.distances.samples import as_rows, centred
+from dgm_core.distances.samples import Sample, as_rows, centred
 from dgm_core.errors import InputError
 
 MAX_PAIRS = 10**8
 """The exact distance stores a cost for each."""
-DIRECTIONS_AT_ONCE = 50
+DIRECTIONS_AT_ONCE, MAX_ITERATIONS = 50, 2**31 - 1
 
 
 def transport_cost(costs: ArrayLike, supply: Any = (), demand: Any = ()) -> float:
@@ -24,56 +25,80 @@ def transport_cost(costs: ArrayLike, supply: Any = (), demand: Any = ()) -> floa
     import ot
 
     margins = (np.asarray(margin, float) for margin in (supply, demand))
-    return float(ot.emd2(*margins, np.asarray(costs, float), numItermax=2**31 - 1))
+    return float(ot.emd2(*margins, np.asarray(costs, float), numItermax=MAX_ITERATIONS))
 
 
-def wasserstein(x: Tensor, y: Tensor, p: float = 2) -> float:
+def wasserstein(x: Sample, y: Sample, p: float = 2) -> float:
     """(min over couplings of E ‖x − y‖ᵖ)^(1/p), exactly, for `x` [n, d] and `y` [m, d]."""
-    x, y, unit = _prepared(x, y, p)
-    if x.shape[1] == 1:
-        return unit * float(_sorted_costs(x, y, p) ** (1 / p))
-    if len(x) * len(y) > MAX_PAIRS:
-        raise InputError(
-            f"the exact Wasserstein distance takes up to {MAX_PAIRS:,} pairs, not "
-            f"{len(x) * len(y):,}: use sliced-wasserstein"
-        )
-    mode = "donot_use_mm_for_euclid_dist" if x.shape[1] < 32 else "use_mm_for_euclid_dist"
-    distances = torch.cdist(x, y, compute_mode=mode)
-    return unit * _exact_distance(distances, p)
-
-
-def _exact_distance(distances: Tensor, p: float) -> float:
-    """The solver is exact only relative to its largest cost, which a fill value makes huge.
-
-    A best plan moves at least 1/(n·m) along each pair that it uses. So distances far above a found
-    plan's can be capped without changing the answer, and the problem solved again.
-    """
-    longest = float(distances.max())
-    while longest:
-        found = longest * transport_cost((distances / longest).clamp_(max=1).pow_(p)) ** (1 / p)
-        cap = 2 * found * distances.numel() ** (1 / p)
-        if cap > longest / 10:
-            return float(found)
-        longest = cap
-    return 0.0
+    return float(wasserstein_loss(*_detached(x, y), p))
 
 
 def sliced_wasserstein(
-    x: Tensor, y: Tensor, p: float = 2, directions: int = 200, seed: int = 0
+    x: Sample, y: Sample, p: float = 2, directions: int = 200, seed: int = 0
 ) -> float:
     """The sliced Wasserstein distance (Rabin et al., 2011) of `x` [n, d] and `y` [m, d].
 
     It is the p-th power mean, over random `directions`, of the distance between the projections.
     """
-    x, y, unit = _prepared(x, y, p)
-    random = torch.Generator().manual_seed(seed)
-    axes = torch.nn.functional.normalize(
-        torch.randn(x.shape[1], directions, generator=random), dim=0
-    )
-    costs = [
-        _sorted_costs(x @ some, y @ some, p) for some in axes.double().split(DIRECTIONS_AT_ONCE, 1)
-    ]
-    return unit * float(torch.cat(costs).mean() ** (1 / p))
+    return float(sliced_wasserstein_loss(*_detached(x, y), p, directions, seed))
+
+
+def wasserstein_loss(x: Sample, y: Sample, p: float = 2) -> Tensor:
+    """`wasserstein` as a scalar tensor, which is differentiable in both samples.
+
+    The best coupling is found on the CPU, and then held fixed. That gives the exact gradient.
+    """
+    x, y = as_rows(x, y, 1, detach=False)
+    first, second, unit = _scaled(x, y, p)
+    if x.shape[1] == 1:
+        return (unit * _root(_sorted_costs(first, second, p).mean(), p)).to(x)
+    if len(x) * len(y) > MAX_PAIRS:
+        raise InputError(
+            f"the exact Wasserstein distance takes up to {MAX_PAIRS:,} pairs, not "
+            f"{len(x) * len(y):,}: use sliced-wasserstein"
+        )
+    rows, columns, masses = _best_coupling(first.detach(), second.detach(), p)
+    lengths = (first[rows] - second[columns]).norm(dim=1)
+    longest = lengths.max().item() or 1.0
+    return (unit * longest * _root(masses @ (lengths / longest) ** p, p)).to(x)
+
+
+def sliced_wasserstein_loss(
+    x: Sample, y: Sample, p: float = 2, directions: int = 200, seed: int | None = None
+) -> Tensor:
+    """`sliced_wasserstein` as a scalar tensor, which is differentiable in both samples.
+
+    Without `seed`, each call draws new directions from torch's random state.
+    """
+    x, y = as_rows(x, y, 1, detach=False)
+    first, second, unit = _scaled(x, y, p)
+    random = None if seed is None else torch.Generator().manual_seed(seed)
+    axes = F.normalize(torch.randn(x.shape[1], directions, generator=random), dim=0).to(first)
+    costs = [_sorted_costs(first @ a, second @ a, p) for a in axes.split(DIRECTIONS_AT_ONCE, 1)]
+    return (unit * _root(torch.cat(costs).mean(), p)).to(x)
+
+
+def _best_coupling(x: Tensor, y: Tensor, p: float) -> tuple[Tensor, Tensor, Tensor]:
+    """The pairs of rows that it joins, and their masses.
+
+    The solver is exact only relative to its largest cost, which a fill value makes huge. A best
+    coupling moves at least 1/(n·m) along each pair that it uses. So distances far above a found
+    one's can be capped without changing the answer, and the problem solved again.
+    """
+    import ot
+
+    mode = "donot_use_mm_for_euclid_dist" if x.shape[1] < 32 else "use_mm_for_euclid_dist"
+    distances = torch.cdist(x, y, compute_mode=mode).cpu()
+    longest = float(distances.max()) or 1.0
+    while True:
+        costs = (distances / longest).clamp_(max=1).pow_(p)
+        plan = torch.from_numpy(ot.emd([], [], costs.numpy(), numItermax=MAX_ITERATIONS))
+        rows, columns = plan.nonzero().unbind(1)
+        masses = plan[rows, columns]
+        cap = 2 * longest * (float(masses @ costs[rows, columns]) * costs.numel()) ** (1 / p)
+        if not 0 < cap <= longest / 10:
+            return rows.to(x.device), columns.to(x.device), masses.to(x)
+        longest = cap
 
 
 def _sorted_costs(x: Tensor, y: Tensor, p: float) -> Tensor:
@@ -83,11 +108,21 @@ def _sorted_costs(x: Tensor, y: Tensor, p: float) -> Tensor:
     return torch.as_tensor(ot.wasserstein_1d(x, y, p=p))
 
 
-def _prepared(x: Tensor, y: Tensor, p: float) -> tuple[Tensor, Tensor, float]:
-    """Both samples within [-1, 1], so that no power overflows, and the unit of that scale."""
+def _root(cost: Tensor, p: float) -> Tensor:
+    """The p-th root. At 0 its gradient is 0, and not NaN."""
+    return cost.where(cost > 0, 1) ** (1 / p) * (cost > 0)
+
+
+def _detached(x: Sample, y: Sample) -> tuple[Tensor, Tensor]:
+    x, y = as_rows(x, y, 1)
+    return x.cpu().double(), y.cpu().double()
+
+
+def _scaled(x: Tensor, y: Tensor, p: float) -> tuple[Tensor, Tensor, float]:
+    """Both samples in float64 within [-1, 1], so that no power overflows, and that scale's unit."""
     if not 1 <= p < math.inf:
         raise InputError(f"p must be at least 1, not {p}")
-    x, y = (rows.cpu().double() for rows in as_rows(x, y, 1))
-    x, y = centred(torch.cat([x, y])).tensor_split([len(x)])
-    unit = max(float(x.abs().max()), float(y.abs().max())) or 1.0
-    return x / unit, y / unit, unit
+    points = torch.cat([x, y])
+    points = centred((points.cpu() if points.is_mps else points).double())  # MPS has no float64
+    unit = points.abs().max().item() or 1.0
+    return points[: len(x)] / unit, points[len(x) :] / unit, unit

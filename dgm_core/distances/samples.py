@@ -1,11 +1,16 @@
 """Checking and scaling the samples that distances are given."""
 
 import math
+from typing import Any, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from dgm_core.errors import InputError
+
+Sample: TypeAlias = Tensor | Any
+"""A tensor, an array or a data frame."""
 
 MAX_VALUE = 1e100
 """Squares of larger values, summed, could overflow float64."""
@@ -14,9 +19,28 @@ NORMAL_QUANTILE = 1.645
 MAX_DEVIATIONS = 100.0
 
 
-def as_rows(x: Tensor, y: Tensor, min_points: int = 2) -> tuple[Tensor, Tensor]:
+def as_tensors(x: Sample, y: Sample) -> tuple[Tensor, Tensor]:
+    """Both as tensors. Data frames are matched by their columns' names, and made numeric."""
+    if hasattr(x, "columns") or hasattr(y, "columns"):
+        from dgm_core.data.dataset import read_data
+        from dgm_core.data.features import as_points
+        from dgm_core.data.tables import NO_HINTS
+
+        first, second = as_points(*(read_data(sample, 0, NO_HINTS) for sample in (x, y)))
+        x, y = (  # a tensor keeps its gradient and its device
+            given if isinstance(given, Tensor) and given.shape == points.shape else points
+            for given, points in ((x, first), (y, second))
+        )
+    x, y = (s if isinstance(s, Tensor) else torch.tensor(np.ascontiguousarray(s)) for s in (x, y))
+    device = y.device if x.device.type == "cpu" else x.device
+    return x.to(device), y.to(device)
+
+
+def as_rows(
+    x: Sample, y: Sample, min_points: int = 2, detach: bool = True
+) -> tuple[Tensor, Tensor]:
     """Both as [n, d] of one floating type. Images are flattened."""
-    x, y = (torch.as_tensor(sample).detach() for sample in (x, y))
+    x, y = (sample.detach() if detach else sample for sample in as_tensors(x, y))
     if min(x.dim(), y.dim()) < 1 or min(len(x), len(y)) < min_points:
         raise InputError(f"each sample needs at least {min_points} points")
     x, y = x.reshape(len(x), -1), y.reshape(len(y), -1)
@@ -26,7 +50,7 @@ def as_rows(x: Tensor, y: Tensor, min_points: int = 2) -> tuple[Tensor, Tensor]:
     x, y = x.to(dtype), y.to(dtype)
     if not (x.isfinite().all() and y.isfinite().all()):
         raise InputError("a sample has a missing or infinite value")
-    if max(float(x.abs().max()), float(y.abs().max())) > MAX_VALUE:
+    if max(x.abs().max().item(), y.abs().max().item()) > MAX_VALUE:
         raise InputError(f"a sample has a value beyond ±{MAX_VALUE:g}: rescale the data")
     return x, y
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from dgm_core.distances.samples import as_rows, centred
+from dgm_core.distances.samples import Sample, as_rows, as_tensors, centred
 from dgm_core.errors import InputError
 from dgm_core.ops import Backend, kernel_sums, using_backend
 from dgm_core.ops.kernel_sums import Bandwidths, resolve_bandwidths
@@ -25,18 +25,20 @@ def score_of(log_density: Callable[[Tensor], Tensor]) -> Score:
     return score
 
 
-def fisher_divergence(x: Tensor, score_p: Score, score_q: Score) -> float:
+def fisher_divergence(x: Sample, score_p: Score, score_q: Score) -> float:
     """E ‖S_p(x) − S_q(x)‖², for a sample `x` [n, d] of p. Scores map [n, d] to [n, d]."""
+    x = as_tensors(x, x)[0]
     return float((_at(score_p, x) - _at(score_q, x)).square().sum(1).mean())
 
 
 def sliced_fisher_divergence(
-    x: Tensor, score_p: Score, score_q: Score, directions: int = 16, seed: int = 0
+    x: Sample, score_p: Score, score_q: Score, directions: int = 16, seed: int = 0
 ) -> float:
     """E (v·S_p(x) − v·S_q(x))², for a sample `x` [n, d] of p.
 
     Each point gets `directions` draws of v ~ N(0, I).
     """
+    x = as_tensors(x, x)[0]
     gaps = _at(score_p, x) - _at(score_q, x)
     with seeded(seed, gaps.device):
         squares = [
@@ -46,7 +48,7 @@ def sliced_fisher_divergence(
 
 
 def kernel_stein_discrepancy(
-    x: Tensor, score: Score, bandwidths: Bandwidths = None, backend: Backend = "auto"
+    x: Sample, score: Score, bandwidths: Bandwidths = None, backend: Backend = "auto"
 ) -> float:
     """The unbiased squared discrepancy (Liu, Lee and Jordan, 2016) of `x` [n, d] from a law.
 
@@ -54,7 +56,22 @@ def kernel_stein_discrepancy(
     at the median distance. It does not see missing modes, or wrong weights of modes that are far
     apart.
     """
-    scores = _at(score, x)
+    x = as_tensors(x, x)[0]
+    return _paired_by_kernel(x, _at(score, x), bandwidths, backend, with_derivatives=True)
+
+
+def kernel_stein_between(x: Tensor, score_p: Score, score_q: Score) -> float:
+    """The same discrepancy where p's score is known too: E k(x, x′) δ(x)·δ(x′), δ = S_p − S_q.
+
+    Unlike the estimate from a sample alone, it is exactly 0 between equal scores.
+    """
+    gaps = _at(score_p, x) - _at(score_q, x)
+    return _paired_by_kernel(x, gaps, None, "auto", with_derivatives=False)
+
+
+def _paired_by_kernel(
+    x: Tensor, scores: Tensor, bandwidths: Bandwidths, backend: Backend, with_derivatives: bool
+) -> float:
     x = centred(as_rows(x, x)[0])
     sigmas = resolve_bandwidths(bandwidths, x, x, "inverse_multiquadric")
     sigmas = sigmas[2:3] if bandwidths is None else sigmas
@@ -71,11 +88,10 @@ def kernel_stein_discrepancy(
     one, along, square = x.new_ones(count, 1), (scores * x).sum(1, True), x.square().sum(1, True)
     # With t = ‖a − b‖²:  k·S_a·S_b − 2k′·(S_a − S_b)·(a − b) − 2d·k′ − 4t·k″, each symmetric.
     with using_backend(backend):
-        total = (
-            paired(0, [scores], [scores])
-            + paired(1, [4 * scores, -4 * along - 2 * size], [x, one])
-            + paired(2, [8 * x, -8 * square], [x, one])
-        )
+        total = paired(0, [scores], [scores])
+        if with_derivatives:
+            total += paired(1, [4 * scores, -4 * along - 2 * size], [x, one])
+            total += paired(2, [8 * x, -8 * square], [x, one])
     return float(total / (count * (count - 1))) / unit**2
 
 

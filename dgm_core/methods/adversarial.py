@@ -1,20 +1,30 @@
 """What the methods that train a generator against a critic (or discriminator) share.
 
-On tables both batches get annealed instance noise (Sønderby et al., 2017), and the generator has a
-discrete latent beside its Gaussian one.
+Aids, on tables: both batches get annealed instance noise (Sønderby et al., 2017), the generator has
+a discrete latent beside its Gaussian one, and the critic has Fourier features.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import torch
 from torch import Tensor
 
 from dgm_core import networks
-from dgm_core.methods.base import Draw, Losses, Method, Settings
+from dgm_core.methods.base import Codes, Draw, Losses, Method, Settings
 from dgm_core.networks.tables import CODES
 from dgm_core.ops.gradient_penalty import Critic, gradient_penalty
-from dgm_core.settings import Decay, Size, Steps, Weight
+from dgm_core.settings import Decay, Steps, Weight
+
+PLAIN_GAN: dict[str, Any] = {
+    "learning_rate": 5e-4,
+    "betas": (0.5, 0.999),
+    "critic_steps": 1,
+    "penalty_weight": 0.0,
+    "instance_noise": False,
+    "codes": 0,
+}
+"""Where each GAN's paper preset starts."""
 
 
 @dataclass(frozen=True)
@@ -28,8 +38,8 @@ class AdversarialSettings(Settings):
     penalty_weight: Weight = 0.0
     instance_noise: bool = True
     """For tables: add the same, slowly falling, noise to real and generated rows."""
-    codes: Size = CODES
-    """For tables: the values of the generator's discrete latent. 1 leaves a plain Gaussian one."""
+    codes: Codes = CODES
+    """For tables: the values of the generator's discrete latent. 0 gives a plain MLP."""
 
 
 A = TypeVar("A", bound=AdversarialSettings)
@@ -44,11 +54,13 @@ class Adversarial(Method[A]):
 
     @classmethod
     def ignored_settings(cls, on_images: bool) -> set[str]:
-        return {"instance_noise", "codes"} if on_images else set()
+        own = {"instance_noise", "codes"} if on_images else set()
+        return super().ignored_settings(on_images) | own
 
     def build(self) -> None:
-        self.generator = networks.generator(self.shape, self.settings.width, self.settings.codes)
-        self.critic = networks.critic(self.shape, self.critic_outputs, self.settings.width)
+        width = self.settings.width
+        self.generator = networks.generator(self.shape, width, self.settings.codes)
+        self.critic = networks.critic(self.shape, self.critic_outputs, width, not self.aided)
 
     def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:
         """The scalar that the critic lowers, from two batches [n, *shape]."""

@@ -37,15 +37,25 @@ class Autoencoder(Method[E]):
     outputs_per_latent: ClassVar[int] = 1
     """Of the encoder."""
 
+    @classmethod
+    def whitens(cls, settings: E, size: int) -> bool:
+        """Not behind a bottleneck, which should keep the directions that vary most."""
+        return settings.whiten and settings.latent_size >= size
+
     @property
     def latent_size(self) -> int:
         size = self.settings.latent_size
         return size if self.on_images else min(size, self.shape[0])
 
+    @property
+    def decoded_shape(self) -> tuple[int, ...]:
+        """Of the decoder's output, which may have more than the example along its first axis."""
+        return self.shape
+
     def build(self) -> None:
         size, width = self.latent_size, self.settings.width
         encoder = networks.encoder(self.shape, self.outputs_per_latent * size, width)
-        decoder = networks.decoder(size, self.shape, width)
+        decoder = networks.decoder(size, self.decoded_shape, width)
         self.networks = nn.ModuleDict({"encoder": encoder, "decoder": decoder})
         self.codes = GaussianMixture(size)
 
@@ -56,7 +66,7 @@ class Autoencoder(Method[E]):
 
     def decode(self, latents: Tensor) -> Tensor:
         """Data [n, *shape] from `latents` [n, latent size]."""
-        data: Tensor = self.networks["decoder"](latents)
+        data: Tensor = self.networks["decoder"](latents)[:, : self.shape[0]]
         return data
 
     def training_codes(self, data: Tensor) -> Tensor:
@@ -64,6 +74,8 @@ class Autoencoder(Method[E]):
         return self.encode(data)
 
     def calibrate(self, draw: Draw) -> None:
+        if self.settings.latents == "prior":
+            return
         batches = -(-CODES_TO_FIT // self.settings.batch_size)
         self.codes.fit(torch.cat([self.training_codes(draw()) for _ in range(batches)]))
 

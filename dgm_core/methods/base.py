@@ -1,23 +1,28 @@
 """What a generative method is. Subclassing `Method` with a name enters it in METHODS."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 import torch
+from annotated_types import Interval
 from torch import Tensor, nn
 
 from dgm_core.errors import InputError
 from dgm_core.networks import tables
 from dgm_core.networks.images import Shape
-from dgm_core.settings import BatchSize, Decay, Positive, Size, Steps
+from dgm_core.settings import BatchSize, Count, Decay, Positive, Size, Steps
 
 Draw = Callable[[], Tensor]
 """Gives a new batch of standardised data."""
 Losses = Iterator[tuple[str, Tensor]]
 """Pairs of a network's attribute name and its loss. Each is descended before the next is made."""
 
+Preset = Literal["default", "paper"]
+Codes = Annotated[int, Interval(ge=0, le=8192)]
+
 CALIBRATION_ROWS = 4096
+NO_AIDS = {"preset": "paper", "whiten": False, "max_passes": 0, "smoothing": False}
 
 METHODS: dict[str, type["Method[Any]"]] = {}
 
@@ -32,6 +37,15 @@ class Settings:
     betas: tuple[Decay, Decay] = (0.9, 0.99)
     width: Size = 128
     """Of hidden layers for tables, and of the first convolution for images."""
+    _: KW_ONLY
+    preset: Preset = "default"
+    """The paper preset starts from the published settings, and drops the aids that have none."""
+    whiten: bool = True
+    """For tables: train on decorrelated columns."""
+    max_passes: Count = 1000
+    """For tables: early stopping, under any budget, after this many passes. 0 is no limit."""
+    smoothing: bool = True
+    """For tables: add the least noise that keeps samples as far from the rows as new rows are."""
 
 
 S = TypeVar("S", bound=Settings)
@@ -47,7 +61,11 @@ class Method(nn.Module, Generic[S]):
     name: ClassVar[str]
     for_tables: S
     for_images: S
+    as_published: ClassVar[Mapping[str, Any] | None] = None
+    """What the paper preset changes in either, if the method has one."""
     suits_images: ClassVar[bool] = True
+    aided: bool
+    """False under the paper preset."""
     resolution: Tensor
     """The finest scale that the training data shows. Below it, a method would only memorise."""
 
@@ -59,7 +77,7 @@ class Method(nn.Module, Generic[S]):
     def __init__(self, shape: Shape, settings: S) -> None:
         super().__init__()
         self.shape, self.settings = shape, settings
-        self.on_images = len(shape) > 1
+        self.on_images, self.aided = len(shape) > 1, settings.preset != "paper"
         self.register_buffer("resolution", torch.tensor(0.01))
         self.build()
 
@@ -69,9 +87,24 @@ class Method(nn.Module, Generic[S]):
         return cls
 
     @classmethod
+    def defaults(cls, on_images: bool, preset: Preset = "default") -> S:
+        """The settings that a run starts from."""
+        usual: S = cls.for_images if on_images else cls.for_tables  # type: ignore[misc]
+        if preset != "paper":
+            return usual
+        if cls.as_published is None:
+            raise InputError(f"{cls.name} has no paper preset")
+        return replace(usual, **{**NO_AIDS, **cls.as_published})
+
+    @classmethod
     def ignored_settings(cls, on_images: bool) -> set[str]:
         """The settings that have no effect on this kind of data. `fit` refuses them."""
-        return set()
+        return {"whiten", "max_passes", "smoothing"} if on_images else set()
+
+    @classmethod
+    def whitens(cls, settings: S, size: int) -> bool:
+        """Whether to decorrelate a table of `size` channels."""
+        return settings.whiten
 
     @classmethod
     def check(cls, shape: Shape) -> None:
@@ -95,7 +128,7 @@ class Method(nn.Module, Generic[S]):
     def calibrate(self, draw: Draw) -> None:
         """Measure what the sampler needs, once the weights are fixed."""
         for network in self.children():
-            if isinstance(network, tables.Generator):
+            if isinstance(network, tables.Generator) and self.aided:
                 batches = -(-CALIBRATION_ROWS // self.settings.batch_size)
                 network.prune_outlier_codes(
                     torch.cat([draw() for _ in range(batches)])[:CALIBRATION_ROWS]
@@ -119,3 +152,8 @@ def method_named(name: str) -> type[Method[Any]]:
     if name not in METHODS:
         raise InputError(f"there is no method {name!r}: choose from {', '.join(METHODS)}")
     return METHODS[name]
+
+
+def titled(method: str, preset: Preset) -> str:
+    """A method's name in tables and figures."""
+    return f"{method} (paper)" if preset == "paper" else method

@@ -1,41 +1,83 @@
-"""Denoising diffusion (Ho et al., 2020), sampled by DDIM (Song et al., 2021).
+"""Denoising diffusion (Ho et al., 2020). With t uniform in 1…1,000, and ᾱ_t = Π (1 − β_s) to t,
 
-It trains on the EDM loss in `denoising.py`, exactly as `ncsn` does, and not on the paper's β
-schedule and unweighted error in ε. The paper's x_t = √ᾱ x + √(1 − ᾱ) ε is kept divided by √ᾱ, which
-makes it x + σε. The sampler steps through geometric levels, from σ to σ′:
+    min of  E ‖ε − ε̂(√ᾱ_t x + √(1 − ᾱ_t) ε, t)‖²
 
-    x ← D + √(σ′² − s²) (x − D)/σ + sε,    s = η σ′ √(1 − σ′²/σ²)
+In the paper β rises linearly from 10⁻⁴ to 0.02. The code keeps x_t divided by √ᾱ_t, which makes it
+x + σε with σ² = (1 − ᾱ)/ᾱ. The sampler steps from σ to σ′, where D = x − σε̂:
+
+    x ← D + √(σ′² − s²) ε̂ + sε,    s = η σ′ √(1 − σ′²/σ²)
+
+With η = 1 at every t, that is the paper's ancestral sampler.
+
+Aids: those of `denoising.py`, the cosine β schedule (Nichol and Dhariwal, 2021), and DDIM's
+sampler (Song et al., 2021), which visits fewer t.
 """
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise
+from types import MappingProxyType
+from typing import Literal
 
 import torch
 from torch import Tensor
 
-from dgm_core.methods.denoising import Denoising, DenoisingSettings
+from dgm_core.methods.denoising import Denoising, DenoisingSettings, one_for_each
 from dgm_core.settings import Share
+
+TIMESTEPS = 1000
+Schedule = Literal["cosine", "linear"]
 
 
 @dataclass(frozen=True)
 class DdpmSettings(DenoisingSettings):
-    """The denoiser's settings, and the sampler's."""
+    """The denoiser's settings, the β schedule, and the sampler's noise."""
 
     eta: Share = 0.0
     """0 is DDIM's deterministic sampler, and 1 is DDPM's ancestral one."""
+    schedule: Schedule = "cosine"
+
+
+def betas(schedule: Schedule) -> Tensor:
+    """β_t [TIMESTEPS] in float64."""
+    if schedule == "linear":
+        return torch.linspace(1e-4, 0.02, TIMESTEPS, dtype=torch.float64)
+    times = torch.linspace(0, 1, TIMESTEPS + 1, dtype=torch.float64)
+    kept = torch.cos((times + 0.008) / 1.008 * math.pi / 2).square()
+    return (1 - kept[1:] / kept[:-1]).clamp(max=0.999)
 
 
 class Ddpm(Denoising[DdpmSettings], name="ddpm"):
-    """The shared denoiser, with DDIM's sampler."""
+    """A denoiser that predicts the noise at each step of a β schedule."""
 
     for_tables = DdpmSettings(steps=4000, batch_size=512, learning_rate=4e-3, width=96, levels=100)
-    for_images = DdpmSettings(
-        steps=12_000, batch_size=32, learning_rate=3e-3, width=24, levels=40, eta=1.0
+    for_images = DdpmSettings(steps=8_000, batch_size=64, width=16, levels=100, eta=1.0)
+    as_published = MappingProxyType(
+        {"schedule": "linear", "levels": TIMESTEPS, "eta": 1.0, "latent_size": 0}
+        | {"learning_rate": 1e-3}
     )
+    sigmas: Tensor
+    """σ at each t."""
 
-    def sample(self, count: int) -> Tensor:
+    def build(self) -> None:
+        super().build()
+        kept = (1 - betas(self.settings.schedule)).cumprod(0)
+        self.register_buffer("sigmas", (1 / kept - 1).sqrt().float(), persistent=False)
+
+    def loss(self, points: Tensor) -> Tensor:
+        sigma, noise = one_for_each(points, self.sigmas), torch.randn_like(points)
+        return (self.denoiser.noise(points + sigma * noise, sigma) - noise).square().mean()
+
+    def falling_sigmas(self) -> Tensor:
+        """The sampler's noise levels, largest first. Where it skips, it skips most at large t."""
+        count = min(self.settings.levels, TIMESTEPS)
+        places = torch.linspace(1, 0, count, device=self.sigmas.device)
+        times = (count - 1) * places + (TIMESTEPS - count) * places**2
+        return self.sigmas[times.round().long()]
+
+    def generate(self, count: int) -> Tensor:
         sigmas = self.falling_sigmas()
-        points = (1 + sigmas[0] ** 2).sqrt() * self.noise(count, *self.shape)
+        points = (1 + sigmas[0] ** 2).sqrt() * self.noise(count, *self.point_shape)
         for sigma, following in pairwise(sigmas):
             clean = self.denoiser(points, sigma)
             fresh = self.settings.eta * following * (1 - (following / sigma) ** 2).sqrt()

@@ -1,24 +1,24 @@
-"""What `ncsn` and `ddpm` share: one denoiser D with EDM's preconditioning (Karras et al., 2022).
+"""What `ncsn` and `ddpm` share: a network that estimates the noise ε in x + σε.
 
-    min of  E (1 + 1/σ²) ‖D(x + σε, σ) − x‖²
+That estimate gives the score too, as −ε/σ (Vincent, 2011). Each method has its own noise levels,
+loss and sampler.
 
-This is EDM's weighting for data of unit variance. log σ is uniform for tables, and triangular for
-images. The error is denoising score matching's (Vincent, 2011), since at a noisy point x̃ the score
-is (D − x̃)/σ² and the noise is (x̃ − D)/σ. The two methods differ only in their samplers.
+Aids: the network is preconditioned, and images are modelled through the codes of an autoencoder,
+which trains alongside (latent diffusion: Rombach et al., 2022).
 """
 
-import math
 from dataclasses import dataclass
 from typing import TypeVar
 
 import torch
 from torch import Tensor
 
-from dgm_core.methods.base import Draw, Losses, Method, Settings
-from dgm_core.networks import Denoiser
+from dgm_core.methods.base import Codes, Draw, Losses, Method, Settings
+from dgm_core.networks import CodeAutoencoder, Denoiser
 from dgm_core.settings import Size
 
-LARGEST_SIGMA = 20.0
+CODE_NOISE, CODE_WIDTH, DRAWS_PER_CODE = 0.2, 8, 4
+"""A denoiser of codes costs little, so it is wider, and sees each code under several noises."""
 
 
 @dataclass(frozen=True)
@@ -27,33 +27,52 @@ class DenoisingSettings(Settings):
 
     levels: Size = 50
     """The noise levels that the sampler passes through."""
+    latent_size: Codes = 16
+    """For images: the size of the codes that are modelled. 0 models the pixels, with a U-net."""
 
 
 D = TypeVar("D", bound=DenoisingSettings)
 
 
 class Denoising(Method[D]):
-    """A denoiser, trained at many noise levels. A subclass gives `sample`."""
+    """A denoiser, trained at many noise levels. A subclass gives `loss` and `generate`."""
+
+    @classmethod
+    def ignored_settings(cls, on_images: bool) -> set[str]:
+        return super().ignored_settings(on_images) | (set() if on_images else {"latent_size"})
 
     def build(self) -> None:
-        self.denoiser = Denoiser(self.shape, self.settings.width)
+        size, width = self.settings.latent_size, self.settings.width
+        self.on_codes = self.on_images and size > 0
+        self.point_shape = (size,) if self.on_codes else self.shape
+        if self.on_codes:
+            self.autoencoder = CodeAutoencoder(self.shape, size, width, CODE_NOISE)
+            width *= CODE_WIDTH
+        self.denoiser = Denoiser(self.point_shape, width, plain=not self.aided)
 
-    def sigma(self, time: Tensor) -> Tensor:
-        """Geometric, from below the data's resolution at time 0 to far above its extent at 1."""
-        smallest = math.log(0.08) if self.on_images else torch.log(self.resolution / 2)
-        return torch.exp(smallest * (1 - time) + math.log(LARGEST_SIGMA) * time)
+    def loss(self, points: Tensor) -> Tensor:
+        """The denoiser's scalar loss on clean `points` [n, *point_shape]."""
+        raise NotImplementedError
 
-    def falling_sigmas(self) -> Tensor:
-        """The sampler's noise levels [levels], largest first."""
-        return self.sigma(torch.linspace(1, 0, self.settings.levels, device=self.resolution.device))
+    def generate(self, count: int) -> Tensor:
+        """New points [count, *point_shape]."""
+        raise NotImplementedError
 
     def losses(self, draw: Draw, progress: float) -> Losses:
-        data = draw()
-        times = torch.rand(2, len(data), *[1] * len(self.shape), device=data.device)
-        sigma = self.sigma(times.mean(0) if self.on_images else times[0])  # shapes form midway
-        error = self.denoiser(data + sigma * torch.randn_like(data), sigma) - data
-        yield "denoiser", (self.weight(sigma) * error.square()).mean()
+        points = draw()
+        if self.on_codes:
+            codes, error = self.autoencoder(points)
+            yield "autoencoder", error
+            points = codes.repeat(DRAWS_PER_CODE, 1)
+        yield "denoiser", self.loss(points)
 
-    def weight(self, sigma: Tensor) -> Tensor:
-        """1/σ² makes it the error in ε. The 1 keeps the coarse levels, which set modes' shares."""
-        return 1 + sigma**-2
+    def sample(self, count: int) -> Tensor:
+        points = self.generate(count)
+        samples: Tensor = self.autoencoder.decoder(points) if self.on_codes else points
+        return samples
+
+
+def one_for_each(points: Tensor, sigmas: Tensor) -> Tensor:
+    """A uniform draw from `sigmas` [levels] for each of `points` [n, ...], as [n, 1, ...]."""
+    shape = (len(points), *[1] * (points.dim() - 1))
+    return sigmas[torch.randint(len(sigmas), shape, device=sigmas.device)]

@@ -3,9 +3,9 @@
     D_f(p ‖ q)  =  sup over T of  E_p T(x) − E_q f*(T(x)),  attained at T = f′(p/q)
 
 As in that paper, the generator raises E_q T, which has the same fixed point but a stronger
-gradient.
+gradient. The estimate of log(p/q) levels off at ±12, so that exponentials stay finite.
 
-A zero-centred gradient penalty, which the paper lacks, keeps T finite.
+Aids: those of `adversarial.py`, and a zero-centred gradient penalty, which keeps T finite.
 """
 
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from dgm_core.distances.f_divergences import DIVERGENCES, DivergenceName
-from dgm_core.methods.adversarial import Adversarial, AdversarialSettings
+from dgm_core.methods.adversarial import PLAIN_GAN, Adversarial, AdversarialSettings
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class FGan(Adversarial[FGanSettings], name="f-gan"):
     for_images = FGanSettings(
         steps=10_000, batch_size=32, learning_rate=1.5e-3, width=16, penalty_weight=0.5
     )
+    as_published = PLAIN_GAN
 
     def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:
         bound = DIVERGENCES[self.settings.divergence].lower_bound(*self.critic_on_both(real, fake))

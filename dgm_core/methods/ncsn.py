@@ -1,21 +1,27 @@
-"""Noise conditional score network (Song and Ermon, 2019).
+"""Noise conditional score network (Song and Ermon, 2019). Over a geometric series of σ,
 
-It trains on the EDM loss in `denoising.py`, exactly as `ddpm` does. That is the paper's loss, E σ²
-‖S(x + σε, σ) + ε/σ‖², with a further weight of 1 + σ² and a continuous range of σ.
+    min of  E σ² ‖S(x + σε, σ) + ε/σ‖² / 2
 
 Annealed Langevin dynamics samples at each σ in turn, from large, where the modes merge and their
-weights can be seen, to small. Between levels the noise is scaled down, or the chain would lag.
+weights can be seen, to small. The paper has ten levels from 1 to 0.01 of the pixels' range, and
+takes 100 steps of size σ²/5 at each, from uniform noise.
+
+Aids: those of `denoising.py`; more levels, from a larger σ, and a last denoising step (Song and
+Ermon, 2020); and a step between levels that scales the noise down, or the chain would lag.
 """
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
+from types import MappingProxyType
 
+import torch
 from torch import Tensor
 
-from dgm_core.methods.denoising import Denoising, DenoisingSettings
+from dgm_core.methods.denoising import Denoising, DenoisingSettings, one_for_each
 from dgm_core.methods.langevin import langevin
-from dgm_core.settings import Share, Size
+from dgm_core.settings import Positive, Share, Size
 
 
 @dataclass(frozen=True)
@@ -25,33 +31,54 @@ class NcsnSettings(DenoisingSettings):
     steps_per_level: Size = 10
     step_size: Share = 0.5
     """η, in units of σ²."""
+    sigmas: tuple[Positive, Positive] = (5.0, 0.02)
+    """The first and the last, in standardised units, in which pixels span 2."""
 
 
 class Ncsn(Denoising[NcsnSettings], name="ncsn"):
-    """The shared denoiser, with annealed Langevin dynamics as its sampler."""
+    """Denoising score matching at a series of noise levels, and annealed Langevin dynamics."""
 
     for_tables = NcsnSettings(steps=4000, batch_size=512, learning_rate=4e-3, width=96)
     for_images = NcsnSettings(
-        steps=12_000,
-        batch_size=32,
-        learning_rate=3e-3,
-        width=24,
-        levels=30,
-        steps_per_level=2,
-        step_size=0.3,
+        steps=8_000, batch_size=64, width=16, levels=30, steps_per_level=5, sigmas=(10.0, 0.1)
+    )
+    as_published = MappingProxyType(
+        {"sigmas": (2.0, 0.02), "levels": 10, "steps_per_level": 100, "step_size": 0.2}
+        | {"latent_size": 0, "learning_rate": 1e-3}
     )
 
-    def score(self, points: Tensor, sigma: Tensor) -> Tensor:
-        """The score at `points` [n, *shape], of the data under noise of deviation `sigma`."""
-        scores: Tensor = (self.denoiser(points, sigma) - points) / sigma**2
-        return scores
+    def falling_sigmas(self) -> Tensor:
+        """The noise levels [levels], for training and sampling alike."""
+        first, last = map(math.log, sorted(self.settings.sigmas, reverse=True))
+        return torch.linspace(first, last, self.settings.levels).exp().to(self.resolution.device)
 
-    def sample(self, count: int) -> Tensor:
-        sigmas, settings = self.falling_sigmas(), self.settings
-        points = sigmas[0] * self.noise(count, *self.shape)
+    def score(self, points: Tensor, sigma: Tensor) -> Tensor:
+        """The score at `points` [n, *point_shape], of the data under noise of deviation `sigma`."""
+        return -self.denoiser.noise(points, sigma) / sigma
+
+    def loss(self, points: Tensor) -> Tensor:
+        sigma, noise = one_for_each(points, self.falling_sigmas()), torch.randn_like(points)
+        error = self.score(points + sigma * noise, sigma) + noise / sigma
+        return (sigma**2 * error.square()).mean() / 2
+
+    def generate(self, count: int) -> Tensor:
+        sigmas, noise = self.falling_sigmas(), self.noise(count, *self.point_shape)
+        if not self.aided:
+            points = torch.empty_like(noise).uniform_(-1, 1)
+            for sigma in sigmas:
+                points = self._mixed(points, sigma, 0.0)
+            return points
+        points = sigmas[0] * noise
         for sigma, following in pairwise(sigmas):
-            score, step = partial(self.score, sigma=sigma), settings.step_size * sigma**2
-            points = langevin(score, points, step, settings.steps_per_level, precision=sigma**-2)
-            points = points + (sigma - following) * sigma * score(points)
+            points = self._mixed(points, sigma, self.precision(sigma))
+            points = points + (sigma - following) * sigma * self.score(points, sigma)
         denoised: Tensor = self.denoiser(points, sigmas[-1])
         return denoised
+
+    def precision(self, sigma: Tensor) -> Tensor:
+        """Of the Gaussian for which Langevin's finite steps are made exact."""
+        return 1 / (1 + sigma**2)
+
+    def _mixed(self, points: Tensor, sigma: Tensor, precision: Tensor | float) -> Tensor:
+        score, step = partial(self.score, sigma=sigma), self.settings.step_size * sigma**2
+        return langevin(score, points, step, self.settings.steps_per_level, precision)

@@ -5,11 +5,13 @@
 It compares slopes of log densities where the data is, so it cannot see the weights of modes that
 are far apart. Samples come from Langevin dynamics, started from noise.
 
-The points are smoothed by annealed Gaussian noise, which the paper lacks.
+Aid: the points are smoothed by annealed Gaussian noise. On a finite set of points the objective
+has no minimum.
 """
 
 import math
 from collections.abc import Callable
+from types import MappingProxyType
 
 import torch
 from torch import Tensor
@@ -38,6 +40,7 @@ class ScoreMatching(Method[Settings], name="score-matching"):
     """An MLP for the score of flattened examples."""
 
     for_tables = for_images = Settings(steps=3000, learning_rate=3e-3, width=96)
+    as_published = MappingProxyType({"learning_rate": 1e-3})
     suits_images = False
     objective = staticmethod(exact_objective)
     step_size: Tensor
@@ -62,9 +65,9 @@ class ScoreMatching(Method[Settings], name="score-matching"):
 
     def losses(self, draw: Draw, progress: float) -> Losses:
         rows = draw().flatten(1)
-        # On a finite set of points the objective has no minimum, so they are smoothed a little.
-        smoothed = rows + self.annealed_scale(2 * progress) / 3 * torch.randn_like(rows)
-        yield "network", self.objective(self.score, smoothed)
+        if self.aided:
+            rows = rows + self.annealed_scale(2 * progress) / 3 * torch.randn_like(rows)
+        yield "network", self.objective(self.score, rows)
 
     def calibrate(self, draw: Draw) -> None:
         """For a Gaussian mode, the mean squared score is its precision."""

@@ -2,7 +2,8 @@
 
     E_p E_v [ vᵀ ∇S(x) v + ‖S(x)‖²/2 ]
 
-equals the exact objective, and takes one backward pass in any dimension.
+equals the exact objective, and takes one backward pass in any dimension. This is the paper's
+variance-reduced form. The sampler and the aid are those of `score_matching.py`.
 """
 
 from collections.abc import Callable

@@ -3,10 +3,15 @@
     min of  E ‖x − G(E(x))‖² + λ · D(law of E(x), N(0, I))
 
 Only the codes' overall law must match the prior, so codes need not overlap, as a VAE's do.
-D is an MMD under an inverse multiquadric kernel, or a critic's estimate of Jensen-Shannon.
+D is an MMD or a critic's estimate of Jensen-Shannon. The paper has λ = 10, and for d latents the
+kernel 2d/(2d + r²).
+
+Aids: latents from a fitted mixture; inverse multiquadric kernels of three widths; instance noise
+for the critic; and the mean of the squared errors in place of their sum, which only rescales λ.
 """
 
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Literal
 
 import torch
@@ -39,6 +44,9 @@ class Wae(Autoencoder[WaeSettings], name="wae"):
     for_images = WaeSettings(
         steps=4_000, batch_size=128, latent_size=8, width=16, penalty_weight=0.5
     )
+    as_published = MappingProxyType(
+        {"latents": "prior", "penalty_weight": 10.0, "learning_rate": 1e-3, "betas": (0.5, 0.999)}
+    )
 
     def build(self) -> None:
         super().build()
@@ -49,14 +57,17 @@ class Wae(Autoencoder[WaeSettings], name="wae"):
         data = draw()
         codes = self.encode(data)
         prior = torch.randn_like(codes)
-        if self.settings.penalty == "mmd":
+        if self.settings.penalty == "adversarial":
+            level, weight = (CODE_NOISE, 0.3) if self.aided else (0.0, 1.0)
+            noisy = codes + level * torch.randn_like(codes)
+            prior, seen = (1 + level**2) ** 0.5 * prior, noisy.detach()
+            on_prior, on_codes = self.critic(torch.cat([prior, seen])).chunk(2)
+            yield "critic", F.softplus(-on_prior).mean() + F.softplus(on_codes).mean()
+            mismatch = weight * F.softplus(-self.critic(noisy)).mean()
+        elif self.aided:
             bandwidths = [factor * self.latent_size**0.5 for factor in (0.05, 0.2, 1.0)]
             mismatch = mmd2(codes, prior, bandwidths, "inverse_multiquadric")
         else:
-            noisy = codes + CODE_NOISE * torch.randn_like(codes)
-            prior, seen = (1 + CODE_NOISE**2) ** 0.5 * prior, noisy.detach()
-            on_prior, on_codes = self.critic(torch.cat([prior, seen])).chunk(2)
-            yield "critic", F.softplus(-on_prior).mean() + F.softplus(on_codes).mean()
-            mismatch = 0.3 * F.softplus(-self.critic(noisy)).mean()
-        error = F.mse_loss(self.decode(codes), data)
+            mismatch = mmd2(codes, prior, self.latent_size**0.5, "rational_quadratic")
+        error = F.mse_loss(self.decode(codes), data) * (1 if self.aided else data[0].numel())
         yield "networks", error + self.settings.penalty_weight * mismatch

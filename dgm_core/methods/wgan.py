@@ -3,6 +3,9 @@
     W₁(p, q)  =  sup over 1-Lipschitz f of  E_p f − E_q f
 
 Clipping the critic's weights bounds its Lipschitz constant, which scales the distance and no more.
+The paper clips at 0.01, takes five critic steps, and uses RMSProp, which is Adam without momentum.
+
+Aids: those of `adversarial.py`.
 """
 
 from dataclasses import dataclass
@@ -10,7 +13,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from dgm_core.methods.adversarial import Adversarial, AdversarialSettings
+from dgm_core.methods.adversarial import PLAIN_GAN, Adversarial, AdversarialSettings
 from dgm_core.settings import Positive
 
 
@@ -28,6 +31,7 @@ class Wgan(Adversarial[WganSettings], name="wgan"):
     for_images = WganSettings(
         steps=9_000, batch_size=32, learning_rate=1e-3, width=16, critic_steps=2, clip=0.05
     )
+    as_published = PLAIN_GAN | {"betas": (0.0, 0.99), "critic_steps": 5, "clip": 0.01}
 
     @classmethod
     def ignored_settings(cls, on_images: bool) -> set[str]:

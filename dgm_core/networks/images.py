@@ -41,9 +41,14 @@ class Encoder(nn.Module):
             nn.init.kaiming_normal_(layer.get_parameter("weight"), 0.2)
         self.head = nn.Sequential(hidden, nn.LeakyReLU(0.2), nn.Linear(DENSE * width, outputs))
 
+    def features(self, images: Tensor) -> Tensor:
+        """The last hidden layer [n, DENSE · width]."""
+        maps = self.body(_padded(images, 1 << self.levels))
+        hidden: Tensor = self.head[1](self.head[0](maps.permute(0, 2, 3, 1).flatten(1)))
+        return hidden
+
     def forward(self, images: Tensor) -> Tensor:
-        features = self.body(_padded(images, 1 << self.levels))
-        values: Tensor = self.head(features.permute(0, 2, 3, 1).flatten(1))
+        values: Tensor = self.head[2](self.features(images))
         return values
 
 

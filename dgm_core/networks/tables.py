@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-CODES, PROBES, MAX_OUTLIER_SHARE = 256, 9, 0.1
+CODES, PROBES, MAX_OUTLIER_SHARE, MIN_LATENT_SIZE = 256, 9, 0.1, 8
 CENTRE_GAIN = 4.0
 """Adam moves every weight at one pace, and the centres have the furthest to go."""
 
@@ -64,6 +64,20 @@ class Generator(nn.Module):
         return centres + (CENTRE_GAIN * self.spreads[codes]).exp() * bent
 
 
+class PlainGenerator(nn.Module):
+    """From a count to rows [count, size]: an MLP of a Gaussian latent."""
+
+    def __init__(self, size: int, width: int) -> None:
+        super().__init__()
+        self.latent_size = max(size, MIN_LATENT_SIZE)
+        self.body = mlp(self.latent_size, size, width, smooth=False)
+
+    def forward(self, count: int) -> Tensor:
+        device = next(self.parameters()).device
+        rows: Tensor = self.body(torch.randn(count, self.latent_size, device=device))
+        return rows
+
+
 class FourierFeatures(nn.Module):
     """Random Fourier features (Tancik et al., 2020), without which narrow modes are slow to learn.
 
@@ -86,16 +100,16 @@ class FourierFeatures(nn.Module):
 
 
 class Critic(nn.Module):
-    """From rows [n, size] to [n, outputs]: an MLP on Fourier features.
+    """From rows [n, size] to [n, outputs]: an MLP, on Fourier features unless `plain`.
 
     Its owner sets `noise_level` to the deviation of the instance noise.
     """
 
-    def __init__(self, size: int, outputs: int, width: int) -> None:
+    def __init__(self, size: int, outputs: int, width: int, plain: bool = False) -> None:
         super().__init__()
         self.noise_level = 0.0
-        self.waves = FourierFeatures(size)  # model files hold it under this name
-        self.body = mlp(self.waves.size, outputs, width, depth=2, smooth=False)
+        self.waves = FourierFeatures(size, 0 if plain else 64)  # the name in model files
+        self.body = mlp(self.waves.size, outputs, width, depth=3 if plain else 2, smooth=False)
 
     def forward(self, rows: Tensor) -> Tensor:
         values: Tensor = self.body(self.waves(rows, self.noise_level))
@@ -105,9 +119,9 @@ class Critic(nn.Module):
 class NoiseConditionalMlp(nn.Module):
     """From noisy rows [n, size] and features [n, conditions] of their noise level to rows."""
 
-    def __init__(self, size: int, conditions: int, width: int) -> None:
+    def __init__(self, size: int, conditions: int, width: int, waves: int = 24) -> None:
         super().__init__()
-        self.waves = FourierFeatures(size, count=24, highest=16.0)  # the name in model files
+        self.waves = FourierFeatures(size, waves, highest=16.0)  # the name in model files
         self.body = mlp(self.waves.size + conditions, size, width)
 
     def forward(self, rows: Tensor, conditions: Tensor, noise_level: Tensor) -> Tensor:

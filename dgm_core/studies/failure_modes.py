@@ -1,4 +1,4 @@
-"""Three known failures, each beside a method that avoids it, on the same data and steps."""
+"""Three known failures, each beside a method that avoids it: as published, and with the aids."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from dgm_core.data.dataset import Data
 from dgm_core.data.toy import MIXTURES, Mixture, toy_set
 from dgm_core.io.plotting import panels
+from dgm_core.methods import Preset, titled
 from dgm_core.randomness import seeded
 from dgm_core.studies.base import Outcome, StudyOptions
 from dgm_core.suite.figures import draw_samples
@@ -29,47 +30,47 @@ def _two_tone_digits() -> Tensor:
 def failure_modes(options: StudyOptions, steps: int = 1000) -> Outcome:
     """Show mode collapse, blur and wrong mode weights, training each method for `steps`."""
     findings: dict[str, float] = {}
-    figure, grid = panels(2, 3, 3.6, 3.6)
-    for column, failure in zip(grid.T, (mode_collapse, blur, wrong_weights), strict=True):
-        findings |= failure(options, steps, column)
+    figure, grid = panels(3, 4, 2.9, 3.0)
+    for row, failure in zip(grid, (mode_collapse, blur, wrong_weights), strict=True):
+        findings |= failure(options, steps, row[:2], "paper")
+        findings |= failure(options, steps, row[2:], "default")
     return findings, figure
 
 
-def mode_collapse(options: StudyOptions, steps: int, column: Any) -> dict[str, float]:
-    """The modes that a GAN and a WGAN-GP find. Each is drawn on one of the two axes in `column`."""
+def mode_collapse(options: StudyOptions, steps: int, pair: Any, preset: Preset) -> dict[str, float]:
+    """The modes that a GAN and a WGAN-GP find. Each is drawn on one of the `pair` of axes."""
     findings: dict[str, float] = {}
-    # As first published: the defaults' codes and noise are there to prevent this failure.
-    plain = {"instance_noise": False, "codes": 1, "batch_size": 128}
-    for axes, method in zip(column, ("gan", "wgan-gp"), strict=True):
-        samples = _fit_and_draw(axes, method, toy_set("8-gaussians"), options, steps, plain)
+    settings = {"preset": preset, "batch_size": 128}
+    for axes, method in zip(pair, ("gan", "wgan-gp"), strict=True):
+        samples = _fit_and_draw(axes, method, toy_set("8-gaussians"), options, steps, settings)
         found = int((MIXTURES["8-gaussians"].shares_in(samples) > 0.02).sum())
-        findings[f"{method}: modes found, of 8"] = found
-        axes.set_title(f"{method}: {found} of 8 modes")
+        findings[f"{titled(method, preset)}: modes found, of 8"] = found
+        axes.set_title(f"{titled(method, preset)}\n{found} of 8 modes")
     return findings
 
 
-def blur(options: StudyOptions, steps: int, column: Any) -> dict[str, float]:
+def blur(options: StudyOptions, steps: int, pair: Any, preset: Preset) -> dict[str, float]:
     """The share of grey pixels in a VAE's and a WAE's samples of black and white digits."""
     findings, digits = {}, _two_tone_digits()
-    shared = {"latents": "prior", "latent_size": 8, "batch_size": 64}
-    methods = {"vae": shared | {"pixel_deviation": 1.0}, "wae": shared}  # the usual N(x, I)
-    for axes, (method, settings) in zip(column, methods.items(), strict=True):
+    settings = {"preset": preset, "latent_size": 8, "batch_size": 64}
+    for axes, method in zip(pair, ("vae", "wae"), strict=True):
         samples = _fit_and_draw(axes, method, digits, options, steps, settings)
         grey = float(((samples - 0.5).abs() < 0.4).float().mean())
-        findings[f"{method}: grey pixels"] = grey
-        axes.set_title(f"{method}: {grey:.0%} grey pixels")
+        findings[f"{titled(method, preset)}: grey pixels"] = grey
+        axes.set_title(f"{titled(method, preset)}\n{grey:.0%} grey pixels")
     return findings
 
 
-def wrong_weights(options: StudyOptions, steps: int, column: Any) -> dict[str, float]:
+def wrong_weights(options: StudyOptions, steps: int, pair: Any, preset: Preset) -> dict[str, float]:
     """How far the modes' shares are off, under score matching and under NCSN."""
     findings, true_shares = {}, LIGHT_MIDDLE.shares
     with seeded(options.seed):
         rows = LIGHT_MIDDLE.sample(5000)
-    for axes, method in zip(column, ("score-matching", "ncsn"), strict=True):
-        shares = LIGHT_MIDDLE.shares_in(_fit_and_draw(axes, method, rows, options, steps, {}))
-        findings[f"{method}: largest error in a share"] = float((shares - true_shares).abs().max())
-        axes.set_title(f"{method}: {_percents(shares)}\nof {_percents(true_shares)}")
+    for axes, method in zip(pair, ("score-matching", "ncsn"), strict=True):
+        samples = _fit_and_draw(axes, method, rows, options, steps, {"preset": preset})
+        shares, name = LIGHT_MIDDLE.shares_in(samples), titled(method, preset)
+        findings[f"{name}: largest error in a share"] = float((shares - true_shares).abs().max())
+        axes.set_title(f"{name}\n{_percents(shares)} of {_percents(true_shares)}")
     return findings
 
 
@@ -88,4 +89,4 @@ def _fit_and_draw(
 
 
 def _percents(shares: Tensor) -> str:
-    return ", ".join(f"{share:.0%}" for share in shares.tolist())
+    return ":".join(f"{100 * share:.0f}" for share in shares.tolist())

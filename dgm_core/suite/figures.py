@@ -25,7 +25,7 @@ def sheet(images: Tensor, low: float, high: float) -> Image.Image:
 
 
 def scatter(samples: Tensor, data: Data) -> Image.Image:
-    """A plot of the first two columns of `samples` [n, d], over those of `data`."""
+    """A plot of two columns of `samples` [n, d], over those of `data`."""
     figure, axes = panels(1, 1, 5, 5)
     draw_samples(axes[0, 0], samples, data)
     return to_picture(figure)
@@ -39,7 +39,10 @@ def draw_samples(axes: Any, samples: Tensor, data: Data) -> None:
         axes.set_axis_off()
         return
     real = real[torch.linspace(0, len(real) - 1, min(len(real), MAX_POINTS)).long()]
-    low, high = real.amin(0), real.amax(0)
+    shown = _plotted_columns(real, data)
+    real, samples = real[:, shown], samples[:, shown]
+    filled = real.where(~real.isnan(), real.nanmedian(0).values.nan_to_num())
+    low, high = filled.amin(0), filled.amax(0)
     margin = ((high - low) / 6).where(high > low, 1)
     limits = torch.stack([low - margin, high + margin], 1).tolist()
     for rows, colour in ((real, DATA_COLOUR), (samples[:MAX_POINTS], MODEL_COLOUR)):
@@ -48,13 +51,25 @@ def draw_samples(axes: Any, samples: Tensor, data: Data) -> None:
         else:
             axes.scatter(*rows[:, :2].T.numpy(), s=3, color=colour, linewidths=0)
             axes.set(xlim=limits[0], ylim=limits[1])
-    for label, name in zip((axes.set_xlabel, axes.set_ylabel), data.columns or (), strict=False):
+    names = [data.columns[place] for place in shown] if data.columns else []
+    for label, name in zip((axes.set_xlabel, axes.set_ylabel), names, strict=False):
         label(name[:40], parse_math=False)
+
+
+def _plotted_columns(rows: Tensor, data: Data) -> list[int]:
+    """The first two columns of measurements, or failing those, of anything."""
+
+    def is_discrete(place: int) -> bool:
+        return (
+            bool(data.column_types[place].labels) or len(rows[:, place].nan_to_num().unique()) < 3
+        )
+
+    return sorted(range(min(rows.shape[1], 100)), key=is_discrete)[:2]
 
 
 def sample_panels(samples: Mapping[str, Tensor], data: Data) -> Figure:
     """A titled panel for each set of samples."""
-    rows = math.ceil(len(samples) / 5)
+    rows = math.ceil(len(samples) / (5 if len(samples) <= 15 else 6))
     figure, grid = panels(rows, math.ceil(len(samples) / rows), 2.4, 2.5)
     for axes in grid.flat[len(samples) :]:
         axes.set_axis_off()

@@ -1,7 +1,10 @@
 """Training a method on the shared loop."""
 
 import json
+import logging
+from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,15 +12,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dgm_core.data.coding import CodedRows, TableCoding
 from dgm_core.data.dataset import Data, load_data
+from dgm_core.data.features import Features
 from dgm_core.data.scaling import Scaling, resolution_of
 from dgm_core.errors import InputError
-from dgm_core.methods import method_named
+from dgm_core.methods import Method, Settings, method_named
+from dgm_core.methods.version_1 import as_in_version_1, version_1_settings
 from dgm_core.ops import Backend, using_backend
 from dgm_core.randomness import seeded
 from dgm_core.settings import merged, override
-from dgm_core.suite.memorisation import default_steps, nearest_row_ratio
-from dgm_core.suite.model import Model
+from dgm_core.suite.memorisation import MAX_ROWS, QUERIES, NearestRows, most_steps
+from dgm_core.suite.model import FORMAT, Model
 from dgm_core.training import (
     EMA,
     MODEL_FILE,
@@ -29,11 +35,14 @@ from dgm_core.training import (
     claim_run,
     train,
 )
-from dgm_core.training.distributed import joined
+from dgm_core.training.distributed import joined, on_first, rank
+from dgm_core.training.run import SETTINGS_FILE
 from dgm_core.training.schedules import warm_then_decay
 
 IMAGE_HALF_LIFE, TABLE_HALF_LIFE = 100, 5
 """Of the EMA of the weights, in steps. Averaging centres that wander within a mode narrows it."""
+LIMITS = {"steps", "max_passes"}
+"""The settings that may change when a run resumes."""
 
 
 def fit(
@@ -49,63 +58,102 @@ def fit(
     backend: Backend = "auto",
     **settings: Any,
 ) -> Model:
-    """Train the method named `method` on `data`, and return the model with its EMA weights.
+    """Train the method named `method` on `data`, and return the model.
 
     `data` is a table [n, d], images [n, c, h, w], or anything else that `load_data` takes. The
-    budget is `minutes` or `steps`: by default the method's own steps, or fewer on a small table.
-    With `out`, the run is kept in that folder and the same call resumes it. Other keywords change
-    the method's settings.
+    budget is `minutes` or `steps`, by default the method's own steps, and a small table may end it
+    early. With `out`, the run is kept in that folder and the same call resumes it. Other keywords
+    change the method's settings, and `preset="paper"` gives the method as first published.
     """
     kind, loaded = method_named(method), load_data(data)
-    on_images = loaded.values.dim() > 2
-    defaults = kind.for_images if on_images else kind.for_tables
-    ignored = kind.ignored_settings(on_images)
-    if refused := sorted(ignored & settings.keys()):
-        raise InputError(
-            f"{method} does not use {refused[0]} on {'images' if on_images else 'tables'}: "
-            "leave that setting out"
-        )
-    chosen = override(defaults, settings)
-    usual_steps = chosen.steps
-    if not on_images:  # at the default batch size, so that a larger one does not cut the steps
-        usual_steps = default_steps(chosen.steps, defaults.batch_size, len(loaded.values))
-    budget = Budget.chosen(minutes, steps, usual_steps)
-    scaling = Scaling.of(loaded.values)
-    standard = scaling.standardise(loaded.values)
-    shape = tuple(standard.shape[1:])
-    kind.check(shape)
-    folder = None if out is None else Path(out)
-    recipe = {k: value for k, value in asdict(chosen).items() if k not in {"steps", *ignored}}
-    identity = {"method": method, "dataset": loaded.digest(), "setting": recipe}
+    folder, on_images = None if out is None else Path(out), loaded.values.dim() > 2
+    with using_backend(backend), joined(device) as target:
+        stored = on_first(lambda: stored_run(folder))
+        identifiers: tuple[str, ...]
+        version = 1 if is_version_1(stored) else FORMAT.version
+        if version == 1:
+            kind, identifiers = as_in_version_1(kind), ()
+            defaults = version_1_settings(kind, on_images, stored["setting"])
+        else:
+            defaults = kind.defaults(on_images, settings.get("preset", "default"))
+            identifiers = tuple(loaded.identifiers)
+            loaded = loaded.without(identifiers, note=not rank())
+        ignored = kind.ignored_settings(on_images)
+        if refused := sorted(ignored & settings.keys()):
+            raise InputError(
+                f"{method} does not use {refused[0]} on {'images' if on_images else 'tables'}: "
+                "leave that setting out"
+            )
+        chosen = override(defaults, settings)
+        budget = asked = Budget.chosen(minutes, steps, chosen.steps)
+        is_given = bool(minutes or steps)
+        if not on_images and not (version == 1 and is_given):
+            # At the default batch size, so that a larger one does not cut the steps.
+            most = most_steps(chosen.max_passes, defaults.batch_size, len(loaded.values))
+            budget = replace(asked, steps=min(asked.steps, most))
+        scaling, rows = _standardised(kind, chosen, loaded, version)
+        shape = tuple(rows.centres.shape[1:])
+        kind.check(shape)
+        recipe = {k: value for k, value in asdict(chosen).items() if k not in LIMITS | ignored}
+        identity = {"method": method, "dataset": loaded.digest(), "setting": recipe}
+        earlier = json.loads(json.dumps({"setting": asdict(defaults), "version": 1}))
+        identity["version"] = version
+        with claim_run(
+            folder, identity, seed, checkpoint_every, lambda own, _: merged(earlier, own)
+        ) as run:
+            with seeded(run.seed):
+                network = kind.class_for(shape)(shape, chosen)
+                network.resolution = resolution_of(rows.at(torch.arange(len(loaded.values))))
+            double = loaded.values.dtype == torch.float64
+            types = None if on_images or version == 1 else loaded.column_types
+            model = Model(network.to(target), scaling, loaded.columns, double, backend, types)
+            model = replace(model, identifiers=identifiers, version=version)
+            task = MethodTask(model, loaded, rows.to(target), folder)
+            position = train(task, budget, run)
+            if is_given and asked.steps > position.step >= budget.steps and not rank():
+                logging.getLogger(__name__).warning(
+                    "%s stopped at step %d, before it copies this small table. To train on, "
+                    "raise the setting max_passes.",
+                    method,
+                    position.step,
+                )
+            with seeded(run.seed, target):
+                return task.finished()
 
-    def with_newer_settings(stored: dict[str, Any], _: dict[str, Any]) -> dict[str, Any]:
-        """A run from before a setting existed used its default."""
-        return merged({"setting": json.loads(json.dumps(asdict(defaults)))}, stored)
 
-    with (
-        using_backend(backend),
-        joined(device) as target,
-        claim_run(folder, identity, seed, checkpoint_every, with_newer_settings) as run,
-    ):
-        with seeded(run.seed):
-            network = kind.class_for(shape)(shape, chosen)
-            network.resolution = resolution_of(standard)
-        double = loaded.values.dtype == torch.float64
-        model = Model(network.to(target), scaling, loaded.columns, double, backend)
-        task = MethodTask(model, loaded, standard.to(target), folder)
-        train(task, budget, run)
-        with seeded(run.seed, target):
-            return task.averaged()
+def stored_run(folder: Path | None) -> dict[str, Any]:
+    """The description of the run in `folder`, or nothing. `claim_run` reports a damaged one."""
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads((folder / SETTINGS_FILE).read_bytes())) if folder else {}
+    return {}
+
+
+def is_version_1(run: dict[str, Any]) -> bool:
+    """Whether the run of this description keeps to version 1 of the model file."""
+    return isinstance(run.get("setting"), dict) and "version" not in run
+
+
+def _standardised(
+    kind: type[Method[Any]], settings: Settings, data: Data, version: int
+) -> tuple[Scaling | TableCoding, CodedRows]:
+    if data.values.dim() > 2 or version == 1:
+        scaling = Scaling.of(data.values)
+        return scaling, CodedRows(scaling.standardise(data.values))
+    coding = TableCoding.of(data.values, data.column_types)
+    rows = coding.rows(data.values)
+    whitening = rows.zca() if kind.whitens(settings, coding.size) else None
+    return replace(coding, whitening=whitening), replace(rows, whitening=whitening)
 
 
 class MethodTask:
-    """A method as the training loop sees it. `standard` is all the data, standardised."""
+    """A method as the training loop sees it. `rows` is all of `data`, standardised."""
 
-    def __init__(self, model: Model, data: Data, standard: Tensor, folder: Path | None) -> None:
-        self.model, self.data, self.standard, self.folder = model, data, standard, folder
+    def __init__(self, model: Model, data: Data, rows: CodedRows, folder: Path | None) -> None:
+        self.model, self.data, self.rows, self.folder = model, data, rows, folder
         self.method, self.name, self.device = model.method, model.method.name, model.device
         settings = self.method.settings
-        self.ema = EMA(self.method, IMAGE_HALF_LIFE if self.method.on_images else TABLE_HALF_LIFE)
+        half_life = IMAGE_HALF_LIFE if self.method.on_images else TABLE_HALF_LIFE
+        self.ema = EMA(self.method, half_life if self.method.aided else 1e-9)  # or just a copy
         self.learners = {
             role: Learner(network.parameters(), settings.learning_rate, settings.betas)
             for role, network in self.method.named_children()
@@ -117,7 +165,7 @@ class MethodTask:
         return {"method": self.method, "average": self.ema, **optimizers}
 
     def step(self, position: Position) -> dict[str, Tensor]:
-        rate = warm_then_decay(position)
+        rate = warm_then_decay(position) if self.method.aided else 1.0
         losses = {
             role: self.learners[role].descend(loss, rate)
             for role, loss in self.method.losses(self._draw, position.furthest)
@@ -129,26 +177,52 @@ class MethodTask:
         from dgm_core.suite.figures import MAX_IMAGES, MAX_POINTS, scatter, sheet
 
         assert self.folder is not None
-        model = self.averaged()
+        model = self.finished()
         model.save(self.folder / MODEL_FILE)
         try:
             samples = model.sample(MAX_IMAGES if self.method.on_images else MAX_POINTS)
         except InputError:  # a sampler that diverges now may not after more training
             return Snapshot()
         if self.method.on_images:
-            return Snapshot(picture=sheet(samples, *model.scaling.limits))
-        ratio = nearest_row_ratio(model.scaling.standardise(samples), self.standard.cpu())
+            return Snapshot(picture=sheet(samples, *model.pixel_limits))
+        ratio = self._nearest_rows.ratio(self._features(samples))
         return Snapshot({"nearest_row_ratio": ratio}, scatter(samples, self.data))
 
     @torch.no_grad()
-    def averaged(self) -> Model:
+    def finished(self) -> Model:
         """The model with the EMA weights, calibrated for sampling."""
         method = self.ema.network
         for name, buffer in self.method.named_buffers():
             method.get_buffer(name).copy_(buffer)
         method.calibrate(self._draw)
-        return replace(self.model, method=method)
+        model = replace(self.model, method=method)
+        coding = model.scaling
+        if not isinstance(coding, TableCoding) or not (method.aided or method.settings.smoothing):
+            return model
+        standard = method.sample(QUERIES).cpu()
+        if not standard.isfinite().all():
+            return model
+        noise, smoothing = torch.randn_like(standard), 0.0
+
+        def coding_under(level: float) -> TableCoding:
+            return coding.calibrated(standard + level * noise) if method.aided else coding
+
+        if method.settings.smoothing:
+            smoothing = self._nearest_rows.least_smoothing(
+                lambda level: self._features(coding_under(level).restore(standard + level * noise))
+            )
+        return replace(model, scaling=coding_under(smoothing), smoothing=smoothing)
+
+    @cached_property
+    def _features(self) -> Features:
+        return Features.of(self.data.values, self.data.column_types)
+
+    @cached_property
+    def _nearest_rows(self) -> NearestRows:
+        with seeded(0):
+            some = self.data.values[torch.randperm(len(self.data.values))[:MAX_ROWS]]
+            return NearestRows(self._features(some))
 
     def _draw(self) -> Tensor:
         size = (self.method.settings.batch_size,)
-        return self.standard[torch.randint(len(self.standard), size, device=self.device)]
+        return self.rows.at(torch.randint(len(self.data.values), size, device=self.device))

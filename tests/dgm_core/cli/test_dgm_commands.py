@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from PIL import Image
@@ -11,6 +12,7 @@ from PIL import Image
 from dgm_core.cli import main
 from dgm_core.distances import frechet_distance
 from dgm_core.training import position_in
+from tests.dgm_core.data.tables import patient_table
 from tests.support import ROOT, TORCHRUN, python
 
 
@@ -82,8 +84,11 @@ def test_a_plugin_trains_and_is_needed_to_sample(dgm):
 
 
 def test_compare_scores_training_data_best(dgm):
-    data, *others = json.loads(dgm("compare gmmn gan --steps 5 --seed 0 --json"))
-    assert data["modes"] == "8/8" and [row["method"] for row in others] == ["gmmn", "gan"]
+    data, mixture, *others = json.loads(dgm("compare gmmn gan --steps 5 --seed 0 --json"))
+    assert [row["method"] for row in others] == ["gmmn", "gmmn (paper)", "gan", "gan (paper)"]
+    assert data["modes"] == mixture["modes"] == "8/8" and mixture["method"] == "gaussian-mixture"
+    assert all(row["detection_auc"] == pytest.approx(0.5, abs=0.05) for row in (data, mixture))
+    assert all(row["detection_auc"] > 0.8 for row in others)
     assert all(row["sliced_w2"] > data["sliced_w2"] and row["in_a_mode"] < 0.5 for row in others)
     assert data["nearest_row_ratio"] < 0.01 and all(row["nearest_row_ratio"] > 1 for row in others)
     assert Image.open("comparison/comparison.png").width > 600
@@ -91,11 +96,12 @@ def test_compare_scores_training_data_best(dgm):
 
 def test_compare_keeps_earlier_rows_and_holds_all_to_one_budget(dgm):
     def compare(arguments, fails=False):
-        return dgm(f"compare {arguments} --data table.csv --seed 0 --json", fails)
+        return dgm(f"compare {arguments} --data table.csv --preset default --seed 0 --json", fails)
 
     compare("gmmn --steps 2")
     assert [row["method"] for row in json.loads(compare("gan --steps 4"))] == [
         "data",
+        "gaussian-mixture",
         "gmmn",
         "gan",
     ]
@@ -118,6 +124,26 @@ def test_a_models_samples_are_read_back_whatever_its_columns_are_called(dgm):
     assert found["frechet"] == pytest.approx(frechet_distance(*map(torch.tensor, (rows, samples))))
 
 
+def test_a_real_table_goes_through_every_command(dgm, caplog):
+    patients = patient_table(120)
+    patients.to_excel("patients.xlsx", index=False)
+    dgm("train vae --data patients.xlsx --out run --steps 20 --set width=8 --seed 0")
+    assert "identifiers: 'patient_id', 'name'" in caplog.text
+    for name in ("samples.csv", "samples.parquet"):
+        dgm(f"sample run -n 200 --out {name} --seed 0")
+    written = pd.read_csv("samples.csv")
+    assert list(written) == list(patients)[2:] and written["smoker"].dtype == bool
+    assert set(written["ward"].dropna()) == {"'+icu", "day care", "général"}
+    same = json.loads(dgm("distance samples.parquet samples.csv --kind wasserstein --json"))
+    assert same["wasserstein"] == pytest.approx(0, abs=1e-6)
+    assert json.loads(dgm("distance patients.xlsx samples.csv --json"))["wasserstein"] > 0
+    for name in ("patients.xlsx", "samples.csv"):
+        dgm(f"encode run --data {name} --reconstruct --out again-{name}.csv")
+        assert list(pd.read_csv(f"again-{name}.csv")) == list(written)
+    rows = json.loads(dgm("compare vae --data patients.xlsx --preset paper --steps 2 --json"))
+    assert [row["method"] for row in rows] == ["data", "gaussian-mixture", "vae (paper)"]
+
+
 def test_posterior_and_study_write_figures_and_clean_json(dgm):
     report = json.loads(dgm("posterior linear --dim 30 --out run --json"))
     assert report["mean error"] < 0.05 and report["effective sample size"] > 3000
@@ -133,6 +159,8 @@ def test_posterior_and_study_write_figures_and_clean_json(dgm):
         ("train gan --data moons --out run --set widht=3", "did you mean width"),
         ("train gan --data moons --out run --set seed=3", "no setting seed"),
         ("train gan --data moons --out run --device cuda:99", "not available"),
+        ("train gan --data table.csv --out run --column hieght=category", "no column 'hieght'"),
+        ("train gan --data table.csv --out run --column height=label", "not 'label'"),
         ("sample table.csv --out a.csv", "not a model file"),
         ("distance table.csv moons", "are not"),
         ("posterior banana --noise 1", "elliptic"),

@@ -33,6 +33,7 @@ CLEAN = "größe,mass\n1.5,-2\n3,4e2\n"
         "# größe mass\n  1.5   -2\n  3    400\n".encode(),
         ("Eggs by nest, second visit\n" + CLEAN).encode(),
         ("1998\n" + CLEAN).encode(),
+        "größe,mass\n-,-\n1.5,(2)\n3,400\n".encode(),
     ],
 )
 def test_tables_as_people_save_them(tmp_path, content):
@@ -44,10 +45,16 @@ def test_tables_as_people_save_them(tmp_path, content):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a,b\n1,2\n3,\n", "row 3, column 'b': the value is missing"),
         ("a,b\n1,2\n\nten,4\n", "row 4, column 'a': 'ten' is not a number"),
-        ("a,b\nNA,NA\n1,2\n3,4\n", "row 2, column 'a'"),
-        ("1,2\n3,nan\n", "row 2, column 2"),
+        ("1,2\n3,inf\n", "row 2, column 2"),
+        ("a,b\n1,2\n3,4\n5\n", "row 4 has 1 cells"),
+        ("a,b\nx,2\ny,4\nTotal,6\n\n", "row of totals"),
+        ("a,b\n1,1/2/24\n2,13/4/24\n", "row 2, column 'b'.*not a date"),
+        ("a b\n1 2\n3\n5 6\n", "row 3 has 1 cells"),
+        ("a,b\n1,01/02/2024\n2,03/04/2024\n", "row 2, column 'b'.*day first or month first"),
+        ("a,b\n1,2024-01-31\n2,2024-02-30\n", "row 3, column 'b'.*not a date"),
+        ("a,b\n" + "".join(f"1,{n}.5%\n" for n in range(30)), "'0.5%' is not a number"),
+        ("a,b\n" + "".join(f"1,{n}\n2,<LOD\n" for n in range(30)), "row 3.*NAME=category"),
         ("a,b\n1,2\n3,1e999\n", "column 'b'"),
         ("a,b\n1,2\n3,4,5\n", "row 3 has 3 cells"),
         ("a;b\n1,234;2\n3;4\n", "thousands or decimals"),
@@ -156,7 +163,7 @@ def test_a_column_name_is_never_a_formula(tmp_path):
 
 
 def test_arrays_are_checked(tmp_path):
-    np.save(tmp_path / "a.npy", np.array([[1, 2], [3, np.nan]]))
+    np.save(tmp_path / "a.npy", np.array([[1, 2], [3, np.inf]]))
     with pytest.raises(InputError, match="row 2, column 2"):
         load_data(tmp_path / "a.npy")
     np.save(tmp_path / "a.npy", np.array([{}, {}]))
@@ -171,6 +178,8 @@ def test_mnist_files_and_image_folders(tmp_path):
     content = struct.pack(">4I", 0x803, 2, 2, 3) + bytes(range(12))
     (tmp_path / "raw/t10k-images-idx3-ubyte.gz").write_bytes(gzip.compress(content))
     assert torch.equal(load_data(tmp_path).values, torch.arange(12.0).view(2, 1, 2, 3))
+    (tmp_path / "raw/t10k-labels-idx1-ubyte").write_bytes(struct.pack(">2I2B", 0x801, 2, 7, 3))
+    assert load_data(tmp_path).classes.tolist() == [7, 3]
     (folder := tmp_path / "raw/photos").mkdir()
     for name, mode in (("a.png", "L"), ("b.BMP", "RGB")):
         Image.new(mode, (30, 20), "grey").save(folder / name)

@@ -74,3 +74,14 @@ def test_distances_scale_with_the_data(shifted, unit):
 def test_values_that_would_overflow_are_refused(shifted):
     with pytest.raises(InputError, match="rescale"):
         distances.distances_between(shifted[0] * 1e200, shifted[1])
+
+
+def test_scores_of_a_rounded_column_far_from_the_origin(shifted):
+    def rounded(rows):
+        return torch.stack([rows[:, 0].round() + 1.7e9, rows[:, 1]], 1)
+
+    x, like, other = (rounded(rows) for rows in (shifted[0], shifted[0][:, 2:], 3 * shifted[1]))
+    names = ["stein", "fisher", "sliced-fisher"]
+    assert set(distances.distances_between(x, x, names).values()) == {0}
+    near, far = (distances.distances_between(x, y, names) for y in (like, other))
+    assert all(abs(near[name]) < 0.2 * far[name] for name in names)

@@ -5,6 +5,7 @@ import torch
 from sklearn.datasets import load_wine
 
 import dgm_core
+from dgm_core.data.scaling import Scaling
 from dgm_core.data.toy import Mixture
 from dgm_core.errors import InputError
 from dgm_core.networks.tables import Generator
@@ -67,6 +68,8 @@ def test_exact_score_matching_names_the_sliced_form_before_making_a_folder(tmp_p
         ("gan", (1, 8, 8), "instance_noise"),
         ("wgan-gp", (1, 8, 8), "codes"),
         ("gmmn", (1, 8, 8), "codes"),
+        ("ddpm", (2,), "latent_size"),
+        ("vae", (1, 8, 8), "max_passes"),
     ],
 )
 def test_a_setting_without_effect_is_refused(method, shape, setting):
@@ -76,21 +79,6 @@ def test_a_setting_without_effect_is_refused(method, shape, setting):
 
 def test_gmmn_takes_a_number_of_codes(table):
     assert len(dgm_core.fit("gmmn", table, steps=1, codes=3).method.generator.centres) == 3
-
-
-@pytest.mark.parametrize(
-    ("method", "as_stored"),
-    [("wgan", lambda s: s.update(penalty_weight=5.0)), ("gmmn", lambda s: s.pop("codes"))],
-)
-def test_a_run_with_the_settings_of_release_0_3_0_resumes(table, tmp_path, method, as_stored):
-    dgm_core.fit(method, table, 0, steps=1, out=tmp_path)
-    stored = json.loads((tmp_path / "run.json").read_text())
-    as_stored(stored["setting"])
-    (tmp_path / "run.json").write_text(json.dumps(stored))
-    dgm_core.fit(method, table, 0, steps=2, out=tmp_path)
-    checkpoint = torch.load(tmp_path / f"{method}.checkpoint")
-    assert checkpoint["position"]["step"] == 2 and "average" in checkpoint["parts"]
-    assert ("critic.waves.frequencies" in checkpoint["parts"]["method"]) == (method == "wgan")
 
 
 def test_a_seed_fixes_the_result_and_leaves_the_callers_random_state(table):
@@ -152,17 +140,32 @@ def test_the_nearest_row_ratio_tells_copies_from_new_rows(tmp_path):
     assert logged["nearest_row_ratio"] == pytest.approx(expected, rel=0.1)
 
 
-def test_by_default_ddpm_does_not_copy_a_small_table():
+@pytest.mark.parametrize(
+    ("method", "budget"),
+    [("ddpm", {}), ("ncsn", {"steps": 10**6}), ("sliced-score-matching", {"minutes": 60})],
+)
+def test_no_budget_makes_a_method_copy_a_small_table(method, budget, caplog):
     wine = torch.tensor(load_wine().data)
     held_out, training = wine[::5], wine[torch.arange(len(wine)) % 5 > 0]
-    model = dgm_core.fit("ddpm", training, 0)
-    scale = model.scaling.standardise
+    samples = dgm_core.fit(method, training, 0, **budget).sample(1000, 0)
+    scale = Scaling.of(training).standardise
     of_samples, of_held_out = (
-        torch.cdist(scale(rows), scale(training)).amin(1)
-        for rows in (model.sample(500, 0), held_out)
+        torch.cdist(scale(rows), scale(training)).amin(1) for rows in (samples, held_out)
     )
     assert of_samples.median() > 0.9 * of_held_out.median()
     assert (of_samples < of_held_out.min()).float().mean() < 0.1
+    assert nearest_row_ratio(scale(samples), scale(training)) > 0.97
+    assert ("raise the setting max_passes" in caplog.text) == bool(budget)
+
+
+def test_smoothing_moves_samples_off_rows_that_a_model_has_learnt(tmp_path):
+    torch.manual_seed(0)
+    rows, ratios = torch.randn(20, 4), {}
+    for smoothing in (False, True):
+        settings = {"max_passes": 0, "batch_size": 128, "smoothing": smoothing}
+        dgm_core.fit("gmmn", rows, 0, steps=300, **settings).save(tmp_path / "model.safetensors")
+        ratios[smoothing] = nearest_row_ratio(dgm_core.load(tmp_path).sample(2000, 0), rows)
+    assert ratios[False] < 0.8 and ratios[True] == pytest.approx(1, abs=0.06)
 
 
 def test_a_diverging_sampler_gives_a_message_and_no_nan(table):

@@ -35,22 +35,23 @@ def test_only_wasserstein_measures_the_gap_between_parallel_lines():
         )
 
 
-def findings(failure, steps):
-    return failure(StudyOptions(), steps, panels(2, 1)[1][:, 0])
+def findings(failure, steps, preset):
+    return failure(StudyOptions(), steps, panels(2, 1)[1][:, 0], preset)
 
 
 def test_a_plain_gan_collapses_where_wgan_gp_does_not():
-    found = findings(failure_modes.mode_collapse, 600)
-    assert found["gan: modes found, of 8"] <= 3 and found["wgan-gp: modes found, of 8"] >= 7
+    found = findings(failure_modes.mode_collapse, 600, "paper")
+    assert found["gan (paper): modes found, of 8"] <= 3
+    assert found["wgan-gp (paper): modes found, of 8"] >= 7
 
 
 def test_a_vae_blurs_more_than_a_wae():
-    found = findings(failure_modes.blur, 600)
-    assert found["vae: grey pixels"] > 1.2 * found["wae: grey pixels"]
+    found = findings(failure_modes.blur, 600, "paper")
+    assert found["vae (paper): grey pixels"] > 1.2 * found["wae (paper): grey pixels"]
 
 
 def test_score_matching_misses_the_modes_weights_and_ncsn_finds_them():
-    found = findings(failure_modes.wrong_weights, 1000)
+    found = findings(failure_modes.wrong_weights, 1000, "default")
     assert found["score-matching: largest error in a share"] > 0.09
     assert found["ncsn: largest error in a share"] < 0.05
 
@@ -58,5 +59,5 @@ def test_score_matching_misses_the_modes_weights_and_ncsn_finds_them():
 def test_failure_modes_titles_each_panel_with_its_finding():
     found, figure = STUDIES["failure-modes"](StudyOptions(), steps=2)
     titles = [axes.get_title() for axes in figure.axes]
-    assert titles[3] == f"wgan-gp: {found['wgan-gp: modes found, of 8']} of 8 modes"
-    assert titles[1] == f"vae: {found['vae: grey pixels']:.0%} grey pixels"
+    assert titles[3] == f"wgan-gp\n{found['wgan-gp: modes found, of 8']} of 8 modes"
+    assert titles[4] == f"vae (paper)\n{found['vae (paper): grey pixels']:.0%} grey pixels"
