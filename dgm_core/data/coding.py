@@ -171,7 +171,11 @@ class CodedRows:
         whitening: Tensor = axes * variances.clamp(min=VARIANCE_FLOOR).rsqrt() @ axes.T
         return whitening.float()
 
-    def at(self, places: Tensor) -> Tensor:
+    def all(self) -> Tensor:
+        """One draw of every standardised example."""
+        return self.at(slice(None))
+
+    def at(self, places: Tensor | slice) -> Tensor:
         """The standardised examples at `places` [m]."""
         rows = self.centres[places]
         if self.spreads is not None:

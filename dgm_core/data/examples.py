@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from dgm_core.data.columns import ColumnType, label_keys
+from dgm_core.data.numerals import parse_number
 from dgm_core.errors import InputError
 
 MAX_VALUES, MAX_COLUMNS, MAX_SIDE = 2**29, 20_000, 256
@@ -93,12 +94,17 @@ class Data:
         return replace(self._select([own.index(name) for name in wanted]), columns=columns)
 
     def with_types(self, types: Sequence[ColumnType]) -> "Data":
-        """The table with its labels numbered as in `types`, which must have them all."""
+        """The table with its labels numbered as in `types`, or as numbers where it has none."""
         values = self.values.clone()
         for place, (own, wanted) in enumerate(zip(self.column_types, types, strict=True)):
             name = repr(self.columns[place]) if self.columns else place + 1
             if own.labels and not wanted.labels:
-                raise InputError(f"column {name} holds {own.labels[0]!r}, and not numbers")
+                numbers = [parse_number(key, "point") for key in label_keys(own.labels)]
+                if None in numbers:
+                    label = own.labels[numbers.index(None)]
+                    raise InputError(f"column {name} holds {label!r}, which is not a number")
+                codes = values[:, place].nan_to_num(-1).long()
+                values[:, place] = torch.tensor([*numbers, np.nan], dtype=values.dtype)[codes]
             if wanted.labels and own.labels != wanted.labels:
                 codes, found = own.series(values[:, place].double().numpy()).factorize()
                 places = {key: code for code, key in enumerate(label_keys(wanted.labels))}

@@ -21,7 +21,7 @@ from dgm_core.methods.base import Draw, Losses, Method, Settings
 from dgm_core.methods.langevin import langevin
 from dgm_core.networks.tables import mlp
 
-MAX_DIMENSIONS = 32
+MAX_DIMENSIONS = 128
 LANGEVIN_STEPS = 400
 
 

@@ -23,8 +23,9 @@ from dgm_core.ops import Backend, using_backend
 from dgm_core.randomness import seeded
 from dgm_core.suite.baseline import mixture_samples
 from dgm_core.suite.figures import sample_panels
-from dgm_core.suite.fitting import fit, is_version_1, stored_run
+from dgm_core.suite.fitting import fit
 from dgm_core.suite.memorisation import QUERIES
+from dgm_core.suite.recipe import is_version_1, stored_run
 from dgm_core.suite.scoring import Row, Scorer
 from dgm_core.training import Budget, claim_run, position_in
 from dgm_core.training.run import SETTINGS_FILE
@@ -130,7 +131,7 @@ def baseline_samples(training: Data, count: int, seed: int) -> Tensor:
     """Rows [count, d] of a tuned Gaussian mixture, which gets the methods' coding of columns."""
     coding = TableCoding.of(training.values, training.column_types)
     with seeded(seed):
-        rows = coding.rows(training.values).at(torch.arange(len(training.values)))
+        rows = coding.rows(training.values).all()
     samples = mixture_samples(rows, count + QUERIES, seed)
     return coding.calibrated(samples[count:]).restore(samples[:count]).to(training.values.dtype)
 

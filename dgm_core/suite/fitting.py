@@ -1,9 +1,7 @@
 """Training a method on the shared loop."""
 
-import json
 import logging
-from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -15,15 +13,14 @@ from torch import Tensor
 from dgm_core.data.coding import CodedRows, TableCoding
 from dgm_core.data.dataset import Data, load_data
 from dgm_core.data.features import Features
-from dgm_core.data.scaling import Scaling, resolution_of
+from dgm_core.data.scaling import resolution_of
 from dgm_core.errors import InputError
-from dgm_core.methods import Method, Settings, method_named
-from dgm_core.methods.version_1 import as_in_version_1, version_1_settings
+from dgm_core.methods import method_named
 from dgm_core.ops import Backend, using_backend
 from dgm_core.randomness import seeded
-from dgm_core.settings import merged, override
-from dgm_core.suite.memorisation import MAX_ROWS, QUERIES, NearestRows, most_steps
-from dgm_core.suite.model import FORMAT, Model
+from dgm_core.suite.memorisation import MAX_ROWS, QUERIES, NearestRows
+from dgm_core.suite.model import Model
+from dgm_core.suite.recipe import Recipe, stored_run
 from dgm_core.training import (
     EMA,
     MODEL_FILE,
@@ -36,13 +33,10 @@ from dgm_core.training import (
     train,
 )
 from dgm_core.training.distributed import joined, on_first, rank
-from dgm_core.training.run import SETTINGS_FILE
 from dgm_core.training.schedules import warm_then_decay
 
 IMAGE_HALF_LIFE, TABLE_HALF_LIFE = 100, 5
 """Of the EMA of the weights, in steps. Averaging centres that wander within a mode narrows it."""
-LIMITS = {"steps", "max_passes"}
-"""The settings that may change when a run resumes."""
 
 
 def fit(
@@ -66,51 +60,31 @@ def fit(
     change the method's settings, and `preset="paper"` gives the method as first published.
     """
     kind, loaded = method_named(method), load_data(data)
-    folder, on_images = None if out is None else Path(out), loaded.values.dim() > 2
+    folder = None if out is None else Path(out)
     with using_backend(backend), joined(device) as target:
-        stored = on_first(lambda: stored_run(folder))
-        identifiers: tuple[str, ...]
-        version = 1 if is_version_1(stored) else FORMAT.version
-        if version == 1:
-            kind, identifiers = as_in_version_1(kind), ()
-            defaults = version_1_settings(kind, on_images, stored["setting"])
-        else:
-            defaults = kind.defaults(on_images, settings.get("preset", "default"))
-            identifiers = tuple(loaded.identifiers)
-            loaded = loaded.without(identifiers, note=not rank())
-        ignored = kind.ignored_settings(on_images)
-        if refused := sorted(ignored & settings.keys()):
-            raise InputError(
-                f"{method} does not use {refused[0]} on {'images' if on_images else 'tables'}: "
-                "leave that setting out"
-            )
-        chosen = override(defaults, settings)
-        budget = asked = Budget.chosen(minutes, steps, chosen.steps)
-        is_given = bool(minutes or steps)
-        if not on_images and not (version == 1 and is_given):
-            # At the default batch size, so that a larger one does not cut the steps.
-            most = most_steps(chosen.max_passes, defaults.batch_size, len(loaded.values))
-            budget = replace(asked, steps=min(asked.steps, most))
-        scaling, rows = _standardised(kind, chosen, loaded, version)
-        shape = tuple(rows.centres.shape[1:])
+        recipe = Recipe.of(kind, loaded, settings, on_first(lambda: stored_run(folder)))
+        asked = Budget.chosen(minutes, steps, recipe.settings.steps)
+        budget = recipe.stopping_early(asked, is_given=bool(minutes or steps))
+        scaling, rows = recipe.standardised()
+        shape, table = tuple(rows.centres.shape[1:]), recipe.data
         kind.check(shape)
-        recipe = {k: value for k, value in asdict(chosen).items() if k not in LIMITS | ignored}
-        identity = {"method": method, "dataset": loaded.digest(), "setting": recipe}
-        earlier = json.loads(json.dumps({"setting": asdict(defaults), "version": 1}))
-        identity["version"] = version
-        with claim_run(
-            folder, identity, seed, checkpoint_every, lambda own, _: merged(earlier, own)
-        ) as run:
+        with claim_run(folder, recipe.identity(), seed, checkpoint_every, recipe.upgraded) as run:
             with seeded(run.seed):
-                network = kind.class_for(shape)(shape, chosen)
-                network.resolution = resolution_of(rows.at(torch.arange(len(loaded.values))))
-            double = loaded.values.dtype == torch.float64
-            types = None if on_images or version == 1 else loaded.column_types
-            model = Model(network.to(target), scaling, loaded.columns, double, backend, types)
-            model = replace(model, identifiers=identifiers, version=version)
-            task = MethodTask(model, loaded, rows.to(target), folder)
+                network = recipe.kind.class_for(shape)(shape, recipe.settings)
+                network.resolution = resolution_of(rows.all())
+            model = Model(
+                network.to(target),
+                scaling,
+                table.columns,
+                table.values.dtype == torch.float64,
+                backend,
+                table.column_types if isinstance(scaling, TableCoding) else None,
+                tuple(name for name in loaded.identifiers if name not in (table.columns or ())),
+                version=recipe.version,
+            )
+            task = MethodTask(model, table, rows.to(target), folder)
             position = train(task, budget, run)
-            if is_given and asked.steps > position.step >= budget.steps and not rank():
+            if (minutes or steps) and asked.steps > position.step >= budget.steps and not rank():
                 logging.getLogger(__name__).warning(
                     "%s stopped at step %d, before it copies this small table. To train on, "
                     "raise the setting max_passes.",
@@ -119,30 +93,6 @@ def fit(
                 )
             with seeded(run.seed, target):
                 return task.finished()
-
-
-def stored_run(folder: Path | None) -> dict[str, Any]:
-    """The description of the run in `folder`, or nothing. `claim_run` reports a damaged one."""
-    with suppress(OSError, ValueError, TypeError):
-        return dict(json.loads((folder / SETTINGS_FILE).read_bytes())) if folder else {}
-    return {}
-
-
-def is_version_1(run: dict[str, Any]) -> bool:
-    """Whether the run of this description keeps to version 1 of the model file."""
-    return isinstance(run.get("setting"), dict) and "version" not in run
-
-
-def _standardised(
-    kind: type[Method[Any]], settings: Settings, data: Data, version: int
-) -> tuple[Scaling | TableCoding, CodedRows]:
-    if data.values.dim() > 2 or version == 1:
-        scaling = Scaling.of(data.values)
-        return scaling, CodedRows(scaling.standardise(data.values))
-    coding = TableCoding.of(data.values, data.column_types)
-    rows = coding.rows(data.values)
-    whitening = rows.zca() if kind.whitens(settings, coding.size) else None
-    return replace(coding, whitening=whitening), replace(rows, whitening=whitening)
 
 
 class MethodTask:

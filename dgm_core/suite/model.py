@@ -106,7 +106,9 @@ class Model:
         """`data` as a tensor [n, *shape]. A frame's or file's columns and labels match by name."""
         names = self.columns or map(str, range(1, self.shape[0] + 1))
         named = zip(names, self.types or (), strict=False)
-        roles: dict[str, Role] = {name: "category" for name, kind in named if kind.kind == "text"}
+        roles: dict[str, Role] = {
+            name: "category" for name, kind in named if str in map(type, kind.labels)
+        }
         roles |= dict.fromkeys(self.identifiers, "identifier")
         is_array = isinstance(data, Tensor | np.ndarray)
         hints = NO_HINTS if is_array else replace(hints, roles={**roles, **hints.roles})

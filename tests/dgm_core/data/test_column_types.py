@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dgm_core.data.coding import TableCoding
+from dgm_core.data.columns import ColumnType
 from dgm_core.data.continuous import Continuous
 from dgm_core.data.dataset import load_data
 from dgm_core.data.levels import Levels
@@ -77,6 +78,11 @@ def test_missing_numbers(tmp_path, gap):
 def test_labels_stay_as_written(tmp_path, text, names, rows):
     data = read(tmp_path, text)
     assert (data.columns, data.to_frame().to_numpy().tolist()) == (names, rows)
+
+
+def test_codes_with_leading_zeros_are_numbers_to_a_model_of_numbers(tmp_path):
+    data = read(tmp_path, "month,b\n07,1\n11,2\n")
+    assert data.with_types([ColumnType()] * 2).values.tolist() == [[7, 1], [11, 2]]
 
 
 def test_a_first_row_of_labels_that_recur_is_never_guessed(tmp_path):
