@@ -161,14 +161,17 @@ class CodedRows:
         return CodedRows(self.centres.to(device), *rest)
 
     def zca(self) -> Tensor | None:
-        """The ZCA whitening [size, size] of the rows, if there are enough to measure one."""
+        """The ZCA whitening [size, size] of the rows, if there are enough to measure one.
+
+        It only widens the narrow directions. The wide ones, where clusters lie, keep their weight.
+        """
         if self.centres.shape[1] > min(MAX_WHITENED, len(self.centres) // 3):
             return None
         covariance = torch.atleast_2d(self.centres.double().T.cov())
         if self.spreads is not None:
             covariance += self.spreads.square().mean(0).diag()
         variances, axes = torch.linalg.eigh(covariance)
-        whitening: Tensor = axes * variances.clamp(min=VARIANCE_FLOOR).rsqrt() @ axes.T
+        whitening: Tensor = axes * variances.clamp(VARIANCE_FLOOR, 1).rsqrt() @ axes.T
         return whitening.float()
 
     def all(self) -> Tensor:

@@ -9,8 +9,8 @@ x + σε with σ² = (1 − ᾱ)/ᾱ. The sampler steps from σ to σ′, where 
 
 With η = 1 at every t, that is the paper's ancestral sampler.
 
-Aids: those of `denoising.py`, the cosine β schedule (Nichol and Dhariwal, 2021), and DDIM's
-sampler (Song et al., 2021), which visits fewer t.
+Aids: those of `denoising.py`, the cosine β schedule (Nichol and Dhariwal, 2021), with a larger β₁
+on codes, and DDIM's sampler (Song et al., 2021), which visits fewer t.
 """
 
 import math
@@ -26,6 +26,8 @@ from dgm_core.methods.denoising import Denoising, DenoisingSettings, one_for_eac
 from dgm_core.settings import Share
 
 TIMESTEPS = 1000
+FIRST_BETA_ON_CODES = 0.1
+"""The decoder undoes less noise than this, so the denoiser need not learn to."""
 Schedule = Literal["cosine", "linear"]
 
 
@@ -50,8 +52,10 @@ def betas(schedule: Schedule) -> Tensor:
 class Ddpm(Denoising[DdpmSettings], name="ddpm"):
     """A denoiser that predicts the noise at each step of a β schedule."""
 
-    for_tables = DdpmSettings(steps=4000, batch_size=512, learning_rate=4e-3, width=96, levels=100)
-    for_images = DdpmSettings(steps=8_000, batch_size=64, width=16, levels=100, eta=1.0)
+    for_tables = DdpmSettings(steps=6000, learning_rate=4e-3, width=96, levels=100, max_passes=1500)
+    for_images = DdpmSettings(
+        steps=8_000, batch_size=64, learning_rate=3e-3, width=16, levels=100, eta=1.0
+    )
     as_published = MappingProxyType(
         {"schedule": "linear", "levels": TIMESTEPS, "eta": 1.0, "latent_size": 0}
         | {"learning_rate": 1e-3}
@@ -61,7 +65,10 @@ class Ddpm(Denoising[DdpmSettings], name="ddpm"):
 
     def build(self) -> None:
         super().build()
-        kept = (1 - betas(self.settings.schedule)).cumprod(0)
+        schedule = betas(self.settings.schedule)
+        if self.on_codes:
+            schedule[0] = FIRST_BETA_ON_CODES
+        kept = (1 - schedule).cumprod(0)
         self.register_buffer("sigmas", (1 / kept - 1).sqrt().float(), persistent=False)
 
     def loss(self, points: Tensor) -> Tensor:

@@ -17,7 +17,8 @@ from dgm_core.methods.base import Codes, Draw, Losses, Method, Settings
 from dgm_core.networks import CodeAutoencoder, Denoiser
 from dgm_core.settings import Size
 
-CODE_NOISE, CODE_WIDTH, DRAWS_PER_CODE = 0.2, 8, 4
+CODE_NOISE = 0.2
+CODE_WIDTH, DRAWS_PER_CODE, UPDATES_ON_CODES = 12, 4, 2
 """A denoiser of codes costs little, so it is wider, and sees each code under several noises."""
 
 
@@ -59,12 +60,13 @@ class Denoising(Method[D]):
         raise NotImplementedError
 
     def losses(self, draw: Draw, progress: float) -> Losses:
-        points = draw()
-        if self.on_codes:
-            codes, error = self.autoencoder(points)
-            yield "autoencoder", error
-            points = codes.repeat(DRAWS_PER_CODE, 1)
-        yield "denoiser", self.loss(points)
+        if not self.on_codes:
+            yield "denoiser", self.loss(draw())
+            return
+        codes, error = self.autoencoder(draw())
+        yield "autoencoder", error
+        for _ in range(UPDATES_ON_CODES):
+            yield "denoiser", self.loss(codes.repeat(DRAWS_PER_CODE, 1))
 
     def sample(self, count: int) -> Tensor:
         points = self.generate(count)

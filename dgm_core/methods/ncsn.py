@@ -40,7 +40,7 @@ class Ncsn(Denoising[NcsnSettings], name="ncsn"):
 
     for_tables = NcsnSettings(steps=4000, batch_size=512, learning_rate=4e-3, width=96)
     for_images = NcsnSettings(
-        steps=8_000, batch_size=64, width=16, levels=30, steps_per_level=5, sigmas=(10.0, 0.1)
+        steps=8_000, batch_size=64, learning_rate=3e-3, width=16, levels=30, sigmas=(5.0, 0.2)
     )
     as_published = MappingProxyType(
         {"sigmas": (2.0, 0.02), "levels": 10, "steps_per_level": 100, "step_size": 0.2}

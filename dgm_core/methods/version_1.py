@@ -21,6 +21,7 @@ from dgm_core.methods.ncsn import Ncsn, NcsnSettings
 from dgm_core.settings import override
 
 LARGEST_SIGMA, SMALLEST_FOR_IMAGES = 20.0, 0.08
+LATER_AIDS = {"whiten": False, "smoothing": False, "layer_norm": False}
 
 
 class _Edm(Denoising[Any]):
@@ -72,7 +73,6 @@ def as_in_version_1(method: type[Method[Any]]) -> type[Method[Any]]:
 def version_1_settings(
     method: type[Method[Any]], on_images: bool, stored: Mapping[str, Any]
 ) -> Any:
-    """The settings of such a file or run, which has neither whitening nor smoothing."""
-    defaults = method.defaults(on_images)
-    own = {field.name: stored[field.name] for field in fields(defaults) if field.name in stored}
-    return override(defaults, own | {"whiten": False, "smoothing": False})
+    """The settings of such a file or run, in which the later aids are off."""
+    defaults, known = method.defaults(on_images), LATER_AIDS | dict(stored)
+    return override(defaults, {f.name: known[f.name] for f in fields(defaults) if f.name in known})

@@ -4,6 +4,7 @@
 
 Clipping the critic's weights bounds its Lipschitz constant, which scales the distance and no more.
 The paper clips at 0.01, takes five critic steps, and uses RMSProp, which is Adam without momentum.
+For images its critic has batch norm, for which layer norm stands in here.
 
 Aids: those of `adversarial.py`.
 """
@@ -14,6 +15,7 @@ import torch
 from torch import Tensor
 
 from dgm_core.methods.adversarial import PLAIN_GAN, Adversarial, AdversarialSettings
+from dgm_core.networks.images import Encoder
 from dgm_core.settings import Positive
 
 
@@ -22,6 +24,8 @@ class WganSettings(AdversarialSettings):
     """A GAN's settings, and the bound on the critic's weights."""
 
     clip: Positive = 0.05
+    layer_norm: bool = True
+    """For images: normalise in the critic, whose signal fades under clipping alone."""
 
 
 class Wgan(Adversarial[WganSettings], name="wgan"):
@@ -35,7 +39,13 @@ class Wgan(Adversarial[WganSettings], name="wgan"):
 
     @classmethod
     def ignored_settings(cls, on_images: bool) -> set[str]:
-        return super().ignored_settings(on_images) | {"penalty_weight"}
+        own = {"penalty_weight"} if on_images else {"penalty_weight", "layer_norm"}
+        return super().ignored_settings(on_images) | own
+
+    def build(self) -> None:
+        super().build()
+        if isinstance(self.critic, Encoder):
+            self.critic.layer_norm = self.settings.layer_norm
 
     def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:
         on_real, on_fake = self.critic_on_both(real, fake)

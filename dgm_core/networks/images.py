@@ -25,10 +25,14 @@ def _padded(images: Tensor, multiple: int) -> Tensor:
 
 
 class Encoder(nn.Module):
-    """From images [n, *shape] to [n, outputs]: DCGAN's discriminator, without its batch norm."""
+    """From images [n, *shape] to [n, outputs]: DCGAN's discriminator, without its batch norm.
+
+    Its owner may set `layer_norm`, which normalises each example's last maps and hidden layer.
+    """
 
     def __init__(self, shape: Shape, outputs: int, width: int) -> None:
         super().__init__()
+        self.layer_norm = False
         self.levels, rows, columns = _levels(shape)
         channels = [shape[0], *(width << min(level, 2) for level in range(self.levels))]
         self.body = nn.Sequential()
@@ -43,9 +47,12 @@ class Encoder(nn.Module):
 
     def features(self, images: Tensor) -> Tensor:
         """The last hidden layer [n, DENSE · width]."""
-        maps = self.body(_padded(images, 1 << self.levels))
-        hidden: Tensor = self.head[1](self.head[0](maps.permute(0, 2, 3, 1).flatten(1)))
+        features = self.body(_padded(images, 1 << self.levels)).permute(0, 2, 3, 1).flatten(1)
+        hidden: Tensor = self.head[1](self._normalised(self.head[0](self._normalised(features))))
         return hidden
+
+    def _normalised(self, rows: Tensor) -> Tensor:
+        return F.layer_norm(rows, rows.shape[1:]) if self.layer_norm else rows
 
     def forward(self, images: Tensor) -> Tensor:
         values: Tensor = self.head[2](self.features(images))

@@ -40,8 +40,12 @@ def failure_modes(options: StudyOptions, steps: int = 1000) -> Outcome:
 def mode_collapse(options: StudyOptions, steps: int, pair: Any, preset: Preset) -> dict[str, float]:
     """The modes that a GAN and a WGAN-GP find. Each is drawn on one of the `pair` of axes."""
     findings: dict[str, float] = {}
-    settings = {"preset": preset, "batch_size": 128}
     for axes, method in zip(pair, ("gan", "wgan-gp"), strict=True):
+        settings = {"preset": preset, "batch_size": 128}
+        if preset == "paper":  # momentum, which the first GAN had, sets off the collapse
+            settings |= {"learning_rate": 2e-3, "betas": (0.9, 0.999)}
+        if preset == "paper" and method == "wgan-gp":
+            settings["penalty_weight"] = 0.1  # as in its authors' code for toy sets
         samples = _fit_and_draw(axes, method, toy_set("8-gaussians"), options, steps, settings)
         found = int((MIXTURES["8-gaussians"].shares_in(samples) > 0.02).sum())
         findings[f"{titled(method, preset)}: modes found, of 8"] = found
@@ -64,6 +68,7 @@ def blur(options: StudyOptions, steps: int, pair: Any, preset: Preset) -> dict[s
 def wrong_weights(options: StudyOptions, steps: int, pair: Any, preset: Preset) -> dict[str, float]:
     """How far the modes' shares are off, under score matching and under NCSN."""
     findings, true_shares = {}, LIGHT_MIDDLE.shares
+    steps *= 5 if preset == "paper" else 1  # plain networks are slow to learn narrow modes
     with seeded(options.seed):
         rows = LIGHT_MIDDLE.sample(5000)
     for axes, method in zip(pair, ("score-matching", "ncsn"), strict=True):
