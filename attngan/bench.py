@@ -1,4 +1,4 @@
-"""Timing generation and a training step, on the fused kernels and on plain float32 torch."""
+"""Timing generation and a training step, on the fused kernels and on plain torch."""
 
 import copy
 import tempfile
@@ -22,6 +22,7 @@ from attngan.training.gan import GanTask
 from attngan.training.presets import Preset
 from attngan.training.starting_point import new_model, new_projections
 from dgm_core.bench.measure import time_in_turns
+from dgm_core.devices import has_fast_bf16
 from dgm_core.ops import Backend, using_backend
 from dgm_core.randomness import seeded
 from dgm_core.training import Position
@@ -46,7 +47,10 @@ class Row:
 def bench(
     preset: Preset, device: torch.device, rounds: int, generation: bool, training: bool
 ) -> Iterator[Row]:
-    """Both sides run this package's networks, from the same random weights, on noise photos."""
+    """Both sides run this package's networks, from the same random weights, on noise photos.
+
+    Both use one precision: bfloat16 on a GPU that has it, and otherwise float32.
+    """
 
     def timed(work: str, batch: int, runs: dict[str, Callable[[], object]]) -> Row:
         slow_work = work == "training step" and device.type == "cpu"
@@ -59,10 +63,9 @@ def bench(
         with seeded(0):
             model = new_model(split, preset)
         if generation:
-            bf16 = {"plain": False, "fused": device.type == "cuda"}
+            bf16 = device.type == "cuda" and has_fast_bf16(device)
             pipelines = {
-                n: TextToImage(copy.deepcopy(model), n, device, bf16[n], BACKENDS[n])
-                for n in BACKENDS
+                n: TextToImage(copy.deepcopy(model), n, device, bf16, BACKENDS[n]) for n in BACKENDS
             }
             for count in (1, 16 if device.type == "cpu" else 256):
                 calls = {n: partial(p.generate, CAPTION, count, 0) for n, p in pipelines.items()}
@@ -91,6 +94,6 @@ def _step(
     model.image_projections = new_projections(backbone, model)
     model.networks().to(device)
     data = TrainingData(split, model.vocabulary, model.architecture.max_words, 0.0, seed=0)
-    context = Context(model, backbone, data, device, Path(), backend != "torch")
+    context = Context(model, backbone, data, device, Path())
     task = GanTask(context, replace(preset.gan, warm_up_steps=0), continued=True)
     return using_backend(backend)(partial(task.step, Position()))

@@ -18,7 +18,7 @@ def bench(
     as_json: options.AsJson = False,
     device: options.Device = "auto",
 ) -> None:
-    """Time generation and a training step: fused against plain float32 torch.
+    """Time generation and a training step: fused against plain torch, at one precision.
 
     Example: attngan bench training --preset cpu
     """

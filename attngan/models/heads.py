@@ -114,6 +114,18 @@ class _GroupNorm(nn.GroupNorm):
         return torch.addcmul(self.bias[:, None, None], normalised, self.weight[:, None, None])
 
 
+class _GridPool(nn.Module):
+    """Adaptive average pooling to GRID × GRID. On MPS, torch's own needs sizes that divide."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        for axis in (2, 3):
+            size = features.shape[axis]
+            bounds = [(k * size // GRID, -(-(k + 1) * size // GRID)) for k in range(GRID)]
+            cells = [features.narrow(axis, start, end - start).mean(axis) for start, end in bounds]
+            features = torch.stack(cells, axis)
+        return features
+
+
 class FeatureHead(Head):
     """A small spectral-norm head: a logit per patch, plus a projection on the sentence code.
 
@@ -140,7 +152,7 @@ class FeatureHead(Head):
             layers.append(spectral_norm(nn.Conv2d(width, width, 3, stride, padding=1)))
             layers.append(nn.LeakyReLU(SLOPE, inplace=True))
         if whole_image:
-            layers.append(nn.AdaptiveAvgPool2d(GRID))
+            layers.append(_GridPool())
             layers.append(spectral_norm(nn.Conv2d(width, 2 * width, GRID)))
             layers.append(nn.LeakyReLU(SLOPE, inplace=True))
             width *= 2

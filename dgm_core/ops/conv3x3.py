@@ -1,5 +1,6 @@
 """3×3 convolution with its upsampling and activation fused. The kernel is float32, CPU only."""
 
+from contextlib import nullcontext
 from typing import Any, Literal
 
 import torch
@@ -38,8 +39,9 @@ def reference(
     upsample: bool = False,
 ) -> Tensor:
     """In plain torch: upsample, convolve, add `bias` [O], gate, add `skip`, rectify."""
-    if upsample:
-        images = F.interpolate(images, scale_factor=2.0)
+    if upsample:  # CUDA's autocast would widen it to float32, only to copy values
+        with torch.autocast("cuda", enabled=False) if images.is_cuda else nullcontext():
+            images = F.interpolate(images, scale_factor=2.0)
     out = F.conv2d(images, weight, bias, padding=1)
     if activation == "glu":
         out = glu(out)
