@@ -4,13 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from attngan.matching import Matcher
     from attngan.text_to_image import Result, Sample, TextToImage
 
-__all__ = ["Result", "Sample", "TextToImage"]
+__all__ = ["Matcher", "Result", "Sample", "TextToImage"]
 
 
 def __getattr__(name: str) -> Any:
     """Import torch on first use, so that `attngan --help` stays quick."""
     if name not in __all__:
         raise AttributeError(f"module 'attngan' has no attribute {name!r}")
-    return getattr(import_module("attngan.text_to_image"), name)
+    module = "matching" if name == "Matcher" else "text_to_image"
+    return getattr(import_module(f"attngan.{module}"), name)

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from attngan.text_to_image import Sample
-from dgm_core.io.pictures import image_grid
+from dgm_core.io.pictures import image_grid, stacked
 
 TOP_WORDS = 5
 DIMMED = 0.2
@@ -24,12 +24,7 @@ def attention_figure(sample: Sample) -> Image.Image:
             cells.append(lit_by(image, weights[index]))
             titles.append(f"{index}: {sample.caption.words[index]}")
         rows.append(image_grid(cells, titles))
-    figure = Image.new("RGB", (rows[0].width, sum(row.height for row in rows)))
-    top = 0
-    for row in rows:
-        figure.paste(row, (0, top))
-        top += row.height
-    return figure
+    return stacked(rows)
 
 
 def mean_attention(sample: Sample) -> Tensor:

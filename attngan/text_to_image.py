@@ -1,12 +1,13 @@
 """Generating images from captions."""
 
+import heapq
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from os import PathLike
-from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 from PIL import Image
@@ -16,7 +17,7 @@ from attngan.limits import MAX_IMAGES, MAX_SEED
 from attngan.models.architecture import STAGE_SIZES
 from attngan.models.blocks import fold_blocks
 from attngan.models.generator import GeneratorOutput
-from attngan.models.model import BUNDLED_MODEL, Model, load_model
+from attngan.models.model import Model, load_model, model_file
 from attngan.models.text_encoder import TextCodes
 from attngan.pose.files import PoseRecord, PoseSource, read_pose, to_records
 from attngan.pose.pose import Pose
@@ -29,7 +30,11 @@ from dgm_core.ops import Backend, using_backend
 from dgm_core.ops.kernels import UNAVAILABLE, resolved
 from dgm_core.randomness import random_seed
 
+if TYPE_CHECKING:
+    from attngan.matching import Matcher
+
 CPU_BATCH_SIZE, GPU_BATCH_SIZE = 4, 64
+SCORED_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -97,7 +102,7 @@ class TextToImage:
         precision: Precision = "auto",
     ) -> Self:
         """Load a model file, or with no `path` the bundled bird model."""
-        file = BUNDLED_MODEL if path is None else Path(path)
+        file = model_file(path)
         target = resolve_device(device)
         backend = resolved(backend)
         bf16 = _uses_bf16(precision, target, backend)
@@ -118,11 +123,13 @@ class TextToImage:
         stages: bool = False,
         attention: bool = False,
         pose: PoseSource | None = None,
+        best_of: int | None = None,
     ) -> Result:
         """`count` images of each caption. Image k of the call uses `seed` + k.
 
         `pose` is a sample's `pose`, or an image or the path of one, or the path of a JSON file.
         Without it, each seed picks a pose that suits its caption.
+        With `best_of`, it draws that many of each caption, and keeps the `count` that match best.
         """
         texts = [captions] if isinstance(captions, str) else captions
         seed = random_seed() if seed is None else seed
@@ -134,6 +141,7 @@ class TextToImage:
             stages=stages,
             attention=attention,
             pose=pose,
+            best_of=best_of,
         )
         return Result(list(samples), seed)
 
@@ -147,26 +155,42 @@ class TextToImage:
         stages: bool = False,
         attention: bool = False,
         pose: PoseSource | None = None,
+        best_of: int | None = None,
     ) -> Iterator[Sample]:
         """As `generate`, for captions from `read`, but holding only one batch at a time."""
         if not captions:
             raise InputError("give at least one caption")
-        if not 1 <= count <= MAX_IMAGES // len(captions):
-            raise InputError(
-                f"one call makes 1 to {MAX_IMAGES:,} images, not {count * len(captions):,}"
-            )
+        drawn = count if best_of is None else best_of
+        if count < 1 or drawn > MAX_IMAGES // len(captions):
+            total = (count if count < 1 else drawn) * len(captions)
+            raise InputError(f"one call makes 1 to {MAX_IMAGES:,} images, not {total:,}")
+        if drawn < count:
+            raise InputError(f"the best {count} cannot be kept of only {drawn} images")
         if not 0 <= seed <= MAX_SEED:
             raise InputError(f"the seed must be between 0 and {MAX_SEED}, not {seed}")
         if not 0 <= truncation <= 2:
             raise InputError(f"the truncation must be between 0 and 2, not {truncation}")
         given = None if pose is None else read_pose(pose, self.model)
-        jobs = enumerate((caption for caption in captions for _ in range(count)), seed)
+        jobs = enumerate((caption for caption in captions for _ in range(drawn)), seed)
         size = CPU_BATCH_SIZE if self.device.type == "cpu" else GPU_BATCH_SIZE
-        return (
+        samples = (
             sample
             for batch in iter(lambda: list(islice(jobs, size)), [])
             for sample in self._samples(batch, truncation, stages or attention, attention, given)
         )
+        if best_of is None:
+            return samples
+        wanted = [self.matcher.read(caption.text) for caption in captions]
+        return (
+            sample for text in wanted for sample in self._best(islice(samples, drawn), text, count)
+        )
+
+    @cached_property
+    def matcher(self) -> "Matcher":
+        """The model's DAMSM, which scores images against captions."""
+        from attngan.matching import Matcher  # slow to import
+
+        return Matcher(self.model, self.device)
 
     def tokens(self, captions: Iterable[Caption]) -> tuple[Tensor, Tensor]:
         """Word ids [B, L], padded with zeros, and lengths [B]."""
@@ -208,6 +232,16 @@ class TextToImage:
             return self.model.generator.forward(
                 text, latents.to(self.device), pose, sizes, keep_attention, after_level
             )
+
+    def _best(self, samples: Iterator[Sample], caption: Caption, count: int) -> list[Sample]:
+        scored = (
+            pair
+            for batch in iter(lambda: list(islice(samples, SCORED_AT_ONCE)), [])
+            for pair in zip(
+                self.matcher.score([s.image for s in batch], caption), batch, strict=True
+            )
+        )
+        return [sample for _, sample in heapq.nlargest(count, scored, lambda pair: float(pair[0]))]
 
     def _samples(
         self,

@@ -8,6 +8,7 @@ from attngan.cli import (
     generate,
     import_,
     info,
+    matching,
     prepare,
     serve,
     train,
@@ -23,6 +24,8 @@ app.command()(generate.generate)
 app.command()(prepare.prepare)
 app.command()(train.train)
 app.command()(evaluate.evaluate)
+app.command()(matching.score)
+app.command()(matching.search)
 app.add_typer(explore.app, name="explore")
 app.command()(serve.serve)
 app.command()(export.export)

@@ -1,5 +1,4 @@
 import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,9 +11,16 @@ from dgm_core.errors import InputError
 
 def evaluate(
     dataset: options.Dataset,
-    model: options.ModelFile = None,
+    model: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Repeatable. Default: 'bundled', the bird model."),
+    ] = None,
     images: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Score these instead of a model.")
+        list[Path] | None, typer.Option(metavar="FOLDER", help="Score these too. Repeatable.")
+    ] = None,
+    damsm: Annotated[
+        Path | None,
+        typer.Option(metavar="MODEL", help="Its DAMSM ranks all. Default: the first's."),
     ] = None,
     samples: Annotated[int, typer.Option(min=2, max=MAX_IMAGES, help="Images to score.")] = 30_000,
     only: Annotated[
@@ -23,6 +29,7 @@ def evaluate(
     split: Annotated[
         Literal["test", "validation"], typer.Option(help="validation: classes that runs hold out.")
     ] = "test",
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Picks the images.")] = 0,
     real: Annotated[bool, typer.Option(help="Show what real photos score.")] = True,
     uniform_attention: Annotated[
         bool, typer.Option("--uniform-attention", help="Weigh all words alike at every pixel.")
@@ -32,59 +39,34 @@ def evaluate(
     device: options.Device = "auto",
     backend: options.Backend = "auto",
 ) -> None:
-    """Score a model, or another model's images, against held-out photos.
+    """Score models, or folders of other models' images, against held-out photos.
 
     Example: attngan evaluate data/cub --model runs/cub/model.safetensors --samples 3000
     """
-    from attngan.evaluation import scores
+    from attngan.evaluation import report, scores
     from attngan.evaluation.ablation import UniformAttention
     from attngan.text_to_image import TextToImage
     from dgm_core.devices import resolve_device
-    from dgm_core.io.markdown import markdown_table
 
-    names = only or list(scores.PROTOCOLS)
-    if images is None:
-        kind = UniformAttention if uniform_attention else TextToImage
-        found = scores.evaluate(
-            kind.load(model, device, backend), dataset, samples, names, split, real
-        )
-    elif model or uniform_attention:
-        raise InputError("--images takes the place of a model: leave out the model's options")
-    else:
-        target = resolve_device(device)
-        found = scores.evaluate_folder(images, dataset, samples, target, names, split, real)
-    protocols = {name: scores.PROTOCOLS[name] for name in found.generated}
-    if as_json:
-        details = asdict(found)
-        print(json.dumps(details.pop("generated") | details | {"protocols": protocols}))
-        return
-    print(f"Against {found.photos:,} {split} photos")
+    files, folders = model or ([] if images else [Path("bundled")]), images or []
+    if uniform_attention and not files:
+        raise InputError("--uniform-attention needs a model, not a folder of images")
+    if missing := [folder for folder in folders if not folder.is_dir()]:
+        raise InputError(f"{missing[0]} is not a folder")
+    kind = UniformAttention if uniform_attention else TextToImage
+    pipelines = [kind.load(file, device, backend) for file in files]
+    judge = next((found for found in pipelines if found.model.image_projections), None)
+    if damsm:
+        judge = TextToImage.load(damsm, device, backend)
+        _ = judge.matcher  # a model without one is refused now, not after the others' work
+    settings = only or list(scores.PROTOCOLS), split, real, seed, judge
+    results = [scores.evaluate(pipeline, dataset, samples, *settings) for pipeline in pipelines]
+    results += [
+        scores.evaluate_folder(folder, dataset, samples, resolve_device(device), *settings)
+        for folder in folders
+    ]
+    results = report.ranked(results)
+    records = [report.as_record(found) for found in results]
     print(
-        markdown_table(
-            [
-                "score",
-                f"{found.samples:,} images",
-                f"{found.real_samples:,} real photos",
-                "protocol",
-            ],
-            [
-                [name, found.generated[name], found.real.get(name), how]
-                for name, how in protocols.items()
-            ],
-        )
+        json.dumps(records if records[1:] else records[0]) if as_json else report.as_text(results)
     )
-    if swap := found.colour_swap:
-        print(
-            f"In {swap.trials} trials, a colour word adds its colour to {swap.centre_gain:.1%} "
-            f"of the centre and {swap.border_gain:.1%} of the border"
-        )
-    if parts := found.part_colours:
-        attention = (
-            ""
-            if parts.attention is None
-            else f", and {parts.attention:.1%} attend most to their words"
-        )
-        print(
-            f"In {parts.trials} trials, {parts.each:.1%} of named parts have their colour"
-            + attention
-        )

@@ -30,6 +30,10 @@ def generate(
         Path | None,
         typer.Option(metavar="FILE", help="An earlier PNG, a JSON file of keypoints, or a photo."),
     ] = None,
+    best_of: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Draw N of each caption, and keep those that match best."),
+    ] = None,
     precision: Literal["auto", "fp32", "bf16"] = "auto",
     plugin: options.Plugins = None,
     device: options.Device = "auto",
@@ -53,6 +57,7 @@ def generate(
         stages=stages,
         attention=attention,
         pose=pose,
+        best_of=best_of,
     )
     folder = ImageFolder(out, pipeline.name, stages)
     report_notes(read)

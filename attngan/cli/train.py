@@ -38,14 +38,14 @@ def train(
     Example: attngan train data/cub --out runs/cub --minutes 60
     """
     started = time.monotonic()  # importing torch counts towards --minutes
-    from attngan.models.model import BUNDLED_MODEL
+    from attngan.models.model import model_file
     from attngan.training.presets import PRESETS
     from attngan.training.run import train_attngan
     from attngan.training.upgrades import upgraded_settings
     from dgm_core.devices import resolve_device
     from dgm_core.settings import override, read_changes
 
-    init, damsm = (BUNDLED_MODEL if str(path) == "bundled" else path for path in (init, damsm))
+    init, damsm = (path and model_file(path) for path in (init, damsm))
     recipe = PRESETS[preset or ("fast" if resolve_device(device).type == "cuda" else "cpu")]
     model = train_attngan(
         dataset,

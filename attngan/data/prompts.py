@@ -4,9 +4,9 @@ Photos show few of the colourings that people ask for, so some captions get new 
 have no photo to match, only a colour for each part that they name.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -14,17 +14,22 @@ import torch
 from torch import Tensor
 
 from attngan.data.batches import Batch, Random, Tokens, TrainingData
+from attngan.data.rewording import Reworded, as_it_is, reword
 from attngan.text import lexicon
 from attngan.text.encoding import pad_captions
-from attngan.text.phrases import Phrase, colour_phrases
+from attngan.text.phrases import colour_phrases
 from dgm_core.training.distributed import own_rows
 
 Choice = TypeVar("Choice")
 
 UNNAMED_WEIGHT, CLASS_WEIGHT, RECOLOURED_WEIGHT = 0.1, 0.5, 4.0
 """Of a part's colour, against 1 where the photo's own caption names it."""
-REWORDED_SHARE, FILLER_RATE, FILLER_WORDS = 0.5, 0.3, 800
-"""In that share of recoloured rows, filler words come at that rate, from that many common ones."""
+REWORDED_SHARE = 0.6
+"""Of the recoloured rows."""
+COMMON_WORDS = 800
+"""A rewording's stray words come from that many."""
+NAME_IN_CAPTION_RATE = 0.35
+"""Of the rows that keep their caption, those in which the class's name replaces the subject."""
 COLOUR_KINDS = {
     lexicon.BASIC_COLOURS[:5]: 0.4,
     lexicon.BASIC_COLOURS[5:]: 0.22,
@@ -46,7 +51,8 @@ FIXED_WORDS = " ".join((*OPENINGS, *CLAUSES, *STATEMENTS, *NAMINGS, "an and is a
 
 def prompt_words() -> list[str]:
     """The words that prompts can add to those of captions, class names and the skeleton."""
-    phrases = [FIXED_WORDS, *(name for kind in COLOUR_KINDS for name in kind), *lexicon.SCENES]
+    colours = (name for kind in COLOUR_KINDS for name in kind)
+    phrases = [FIXED_WORDS, *colours, *lexicon.SCENES]
     words = [word for phrase in phrases for word in phrase.split() if word.isalpha()]
     return [*words, *(word for synonyms in lexicon.SCENES.values() for word in synonyms)]
 
@@ -72,6 +78,12 @@ class Prompts(NamedTuple):
     """[B, P]: how much the prompt says about each part's colour."""
     part_words: Tensor
     """[B, P, L]: 1 for the words that name the part and its colour."""
+    names_class: Tensor
+    """[B]: whether the prompt has the whole name of the photo's class."""
+    originals: Tokens
+    """The prompts before they were reworded."""
+    origins: Tensor
+    """[B, L]: each word's place in its original, or -1 for a new word and for padding."""
 
 
 @dataclass(frozen=True)
@@ -86,51 +98,71 @@ class PromptWriter:
         """One for each row of `batch`. They follow from the data's seed and `step` alone."""
         size, vocabulary = len(batch.indices), self.data.vocabulary
         recoloured = min(round(self.recoloured_share * size), size - 2) if self._part_words else 0
-        rows, floors, phrases = [], [], []
+        originals, rows, floors, names_class = [], [], [], []
         for row, (index, ids, length) in enumerate(
             zip(batch.indices, *batch.captions, strict=True)
         ):
             random = np.random.default_rng([self.data.seed, 3, step, own_rows(size).start + row])
             words = [vocabulary.words[token] for token in ids[:length].tolist()]
-            entry, floor = self.data.split.entry(index), UNNAMED_WEIGHT
-            name = vocabulary.tokenize(entry.class_name)
+            (name, scenes), floor, named = self._about(index), UNNAMED_WEIGHT, False
             if row >= size - recoloured:
                 words = self._recoloured(words, name, random)
             elif name and random.random() < self.class_name_share:
-                whole = random.random() < 0.7 or len(name) == 1
-                words = self._naming(words, name if whole else name[-1:], random)
-                floor = CLASS_WEIGHT if whole else floor
-            said = {word for caption in entry.captions for word in vocabulary.tokenize(caption)}
-            for phrase, synonyms in lexicon.SCENES.items():
-                if said.intersection(synonyms) and random.random() < 0.5:
+                named = random.random() < 0.75 or len(name) == 1
+                template = _pick(NAMINGS, random).replace("bird", self._subject)
+                words = template.format(" ".join(name if named else name[-1:])).split()
+                words, floor = _with_articles(words), CLASS_WEIGHT if named else floor
+            elif name and self._subject in words and random.random() < NAME_IN_CAPTION_RATE:
+                place, named = words.index(self._subject), True
+                words[place : place + 1] = name
+            for phrase in scenes:
+                if random.random() < 0.5:
                     words += phrase.split()
             words = [word for word in words if word in vocabulary][: self.data.max_words]
-            found = colour_phrases(words, self._part_words)
-            if row >= size - recoloured and random.random() < REWORDED_SHARE:
-                words, found = self._reworded(words, found, random)
-            rows.append(words)
+            prompt = as_it_is(words, colour_phrases(words, self._part_words))
+            if row >= size - recoloured and self._strays and random.random() < REWORDED_SHARE:
+                other = reword(words, prompt.phrases, self._subject, self._strays, random)
+                known = all(word in vocabulary for word in other.words)
+                prompt = other if known and 0 < len(other.words) <= self.data.max_words else prompt
+            originals.append(words)
+            rows.append(prompt)
             floors.append(floor)
-            phrases.append(found)
-        tokens = pad_captions([[vocabulary.ids[word] for word in words] for words in rows])
-        targets = self._targets(rows, phrases, floors, size - recoloured)
-        return Prompts(tokens, recoloured, *(t.to(device, non_blocking=True) for t in targets))
+            names_class.append(named)
+        *targets, origins = self._targets(rows, floors, size - recoloured)
+        targets = [t.to(device, non_blocking=True) for t in (*targets, torch.tensor(names_class))]
+        return Prompts(
+            self._tokens([row.words for row in rows]),
+            recoloured,
+            *targets,
+            originals=self._tokens(originals),
+            origins=origins.to(device, non_blocking=True),
+        )
+
+    def _tokens(self, rows: list[list[str]]) -> Tokens:
+        return pad_captions([[self.data.vocabulary.ids[word] for word in words] for words in rows])
+
+    @cached_property
+    def _about(self) -> Callable[[int], tuple[list[str], list[str]]]:
+        """For a photo: its class's name, and the scenes that its captions tell of."""
+
+        @lru_cache(maxsize=2**15)
+        def about(index: int) -> tuple[list[str], list[str]]:
+            entry, tokenize = self.data.split.entry(index), self.data.vocabulary.tokenize
+            said = set(tokenize(" ".join(entry.captions)))
+            scenes = [scene for scene, words in lexicon.SCENES.items() if said.intersection(words)]
+            return tokenize(entry.class_name), scenes
+
+        return about
 
     @property
     def _part_words(self) -> dict[str, tuple[int, ...]]:
         assert self.data.skeleton is not None
         return self.data.skeleton.words
 
-    @property
+    @cached_property
     def _subject(self) -> str:
         """The word for the most parts, such as "bird"."""
         return max(self._part_words, key=lambda word: len(self._part_words[word]), default="")
-
-    def _naming(self, caption: list[str], name: list[str], random: Random) -> list[str]:
-        if self._subject in caption and random.random() < 0.2:
-            place = caption.index(self._subject)
-            return caption[:place] + name + caption[place + 1 :]
-        template = _pick(NAMINGS, random).replace("bird", self._subject)
-        return _with_articles(template.format(" ".join(name)).split())
 
     def _recoloured(self, caption: list[str], name: list[str], random: Random) -> list[str]:
         """The caption with a new colour in each phrase, or else a caption made up."""
@@ -176,49 +208,23 @@ class PromptWriter:
         opening = _pick(("", *NAMINGS[:-1]) if stated else OPENINGS, random)
         return " ".join([opening.format(subject), *clauses])
 
-    def _reworded(
-        self, words: list[str], phrases: list[Phrase], random: Random
-    ) -> tuple[list[str], list[Phrase]]:
-        """With filler words put in, so that colours find their parts in any wording."""
-        inside = {place for phrase in phrases for place in phrase.colours[1:]}
-        spare, reworded, places = self.data.max_words - len(words), [], []
-        for place, word in enumerate(words):
-            while (
-                spare
-                and self._fillers
-                and place not in inside
-                and random.random() < FILLER_RATE / 2
-            ):
-                reworded.append(_pick(self._fillers, random))
-                spare -= 1
-            swapped = word in lexicon.FUNCTION_WORDS and random.random() < FILLER_RATE
-            places.append(len(reworded))
-            reworded.append(_pick(self._fillers, random) if swapped and self._fillers else word)
-        moved = [
-            Phrase(
-                range(places[colours[0]], places[colours[-1]] + 1), tuple(places[k] for k in parts)
-            )
-            for colours, parts in phrases
-        ]
-        return reworded, moved
-
     @cached_property
-    def _fillers(self) -> list[str]:
+    def _strays(self) -> list[str]:
         telling = lexicon.COLOUR_WORDS | lexicon.SHADE_WORDS | self._part_words.keys()
-        return [word for word in self.data.vocabulary.words[1:FILLER_WORDS] if word not in telling]
+        return [word for word in self.data.vocabulary.words[1:COMMON_WORDS] if word not in telling]
 
-    def _targets(
-        self, rows: list[list[str]], phrases: list[list[Phrase]], floors: list[float], real: int
-    ) -> list[Tensor]:
+    def _targets(self, rows: list[Reworded], floors: list[float], real: int) -> list[Tensor]:
         assert self.data.skeleton is not None
         shape = len(rows), len(self.data.skeleton.parts)
+        width = max(len(row.words) for row in rows)
         colours = np.full((*shape, 3), np.nan, np.float32)
         weights = np.array(floors, np.float32)[:, None].repeat(shape[1], 1)
-        named = np.zeros((*shape, max(map(len, rows))), np.float32)
-        for row, words in enumerate(rows):
+        named, origins = np.zeros((*shape, width), np.float32), np.full((len(rows), width), -1)
+        for row, (words, phrases, sources) in enumerate(rows):
+            origins[row, : len(words)] = sources
             mentions = [
                 (self._part_words[words[place]], place, phrase.colours)
-                for phrase in phrases[row]
+                for phrase in phrases
                 for place in phrase.parts
             ]
             # "head" overrules "bird", and "crown" overrules "head".
@@ -230,7 +236,7 @@ class PromptWriter:
                     named[row, part, [*places, place]] = 1
                     colours[row, part] = colour_value(colour) if asked else np.nan
                     weights[row, part] = RECOLOURED_WEIGHT if asked else row < real
-        return [torch.from_numpy(table) for table in (colours, weights, named)]
+        return [torch.from_numpy(table) for table in (colours, weights, named, origins)]
 
 
 def _pick(choices: Sequence[Choice], random: Random) -> Choice:

@@ -49,7 +49,7 @@ def colour_masks(image: Image.Image) -> NDArray[np.bool_]:
 
 
 def colour_swap(
-    pipeline: TextToImage, phrasings: Sequence[str] = PHRASINGS, seeds: int = SEEDS
+    pipeline: TextToImage, phrasings: Sequence[str] = PHRASINGS, seeds: int = SEEDS, seed: int = 0
 ) -> ColourSwap | None:
     """None if the model does not know all the colours."""
     if not all(colour in pipeline.model.vocabulary for colour in COLOURS):
@@ -57,7 +57,7 @@ def colour_swap(
     shares = np.array(
         [
             [
-                [_shares(image) for image in pipeline.generate(caption, seeds, row * seeds).images]
+                [*map(_shares, pipeline.generate(caption, seeds, seed + row * seeds).images)]
                 for caption in map(phrasing.format, COLOURS)
             ]
             for row, phrasing in enumerate(phrasings)

@@ -5,13 +5,10 @@ from itertools import islice
 from typing import Any
 
 import torch
-from PIL import Image, ImageOps
+from PIL import Image
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from attngan.models import pretrained
-from attngan.models.backbones import load_backbone
-from attngan.text_to_image import TextToImage
 from dgm_core.io.pictures import to_tensor
 
 Extractor = Callable[[list[Image.Image]], Tensor]
@@ -55,19 +52,6 @@ def _dinov2_tokens(device: torch.device) -> Extractor:
         pixels = _pixels([image.resize((224, 224), BICUBIC) for image in images], device)
         tokens: Tensor = network.forward_features((pixels - mean) / std)
         return tokens
-
-    return extract
-
-
-def damsm(pipeline: TextToImage) -> Extractor:
-    """The model's own image code, of unit length, for the central square at 256 px."""
-    model, device = pipeline.model, pipeline.device
-    backbone = load_backbone(model.architecture.backbone, device)
-
-    def extract(images: list[Image.Image]) -> Tensor:
-        assert model.image_projections is not None
-        pixels = to_tensor([ImageOps.fit(image, (256, 256), BILINEAR) for image in images])
-        return F.normalize(model.image_projections.image(backbone(pixels.to(device)).pooled))
 
     return extract
 

@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-from attngan.data.classes import effective_labels
 from dgm_core.ops import mmd2
 
 NEIGHBOURS, ROWS_AT_ONCE = 3, 1024
@@ -41,9 +40,9 @@ def inception_score(logits: Tensor, splits: int = SPLITS) -> float:
 def r_precision(images: Tensor, captions: Tensor, labels: Tensor) -> float:
     """How often an image's code is nearer its own caption's than 99 from other classes.
 
-    `images` and `captions` are unit vectors [N, D], row for row, and `labels` is [N].
+    `images` and `captions` are unit vectors [N, D], row for row, and `labels` [N] has two classes
+    or more.
     """
-    labels = torch.from_numpy(effective_labels(labels.numpy()))
     random, wins = torch.Generator().manual_seed(0), []
     for rows in torch.arange(len(images)).split(ROWS_AT_ONCE):
         similarity = images[rows] @ captions.T

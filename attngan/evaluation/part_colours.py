@@ -22,7 +22,7 @@ PHRASINGS = (
     "the bird's {1} looks {0} while its {3} looks {2}",
     "a pretty bird, {0} across the {1} but {2} across the {3}",
 )
-"""Neither CUB's captions nor training's own prompts are worded in these ways."""
+"""None is a template of training's, though its random rewordings use these linking words."""
 REAL_PHOTOS, CHUNK = 400, 32
 
 Request = tuple[tuple[str, str], tuple[str, str]]
@@ -45,7 +45,7 @@ class PartColours:
 
 
 def part_colours(
-    pipeline: TextToImage, training: Photos, reference: Photos | None
+    pipeline: TextToImage, training: Photos, reference: Photos | None, seed: int = 0
 ) -> PartColours | None:
     """None unless the photos have keypoints on PARTS, and the model knows those and COLOURS."""
     skeleton, known = training.split.skeleton, pipeline.model.vocabulary
@@ -56,7 +56,7 @@ def part_colours(
     finder = PartFinder(training, skeleton, pipeline.device)
     trials = [(phrasing, request) for phrasing in PHRASINGS for request in _requests()]
     captions = [pipeline.read(text.format(*first, *second)) for text, (first, second) in trials]
-    samples = iter(track(pipeline.stream(captions, 1, 0, attention=True), "parts", len(trials)))
+    samples = iter(track(pipeline.stream(captions, 1, seed, attention=True), "parts", len(trials)))
     right, attended = [], []
     requests = (request for _, request in trials)
     while chunk := list(islice(samples, CHUNK)):

@@ -123,6 +123,6 @@ def reference_photos(
     return reference, others
 
 
-def fixed_order(count: int) -> list[int]:
+def fixed_order(count: int, seed: int = 0) -> list[int]:
     """A permutation of range(count) that is the same in every call."""
-    return torch.randperm(count, generator=torch.Generator().manual_seed(0)).tolist()
+    return torch.randperm(count, generator=torch.Generator().manual_seed(seed)).tolist()

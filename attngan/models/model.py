@@ -1,6 +1,7 @@
 """A trained model, and the one safetensors file that stores it."""
 
 from dataclasses import asdict, dataclass, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ class Model:
     """DAMSM's. The generator reads it too, unless it has its own."""
     generator: Generator
     image_projections: ImageProjections | None = None
-    """Only training needs them."""
+    """Training and matching need them, and drawing does not."""
     noise_table: NoiseTable | None = None
     pose_library: PoseLibrary | None = None
     keypoint_detector: KeypointDetector | None = None
@@ -44,6 +45,10 @@ class Model:
     """The `fingerprints` of every photo that it has trained on. None if that is not known."""
     discriminator: str | None = None
     """The kind that it last trained against."""
+    matching_size: int = 256
+    """The size of the images that DAMSM trained on."""
+    prompt_only: frozenset[str] = frozenset()
+    """The words that the generator has learnt, and DAMSM has not."""
 
     @property
     def prompt_encoder(self) -> TextEncoder:
@@ -101,8 +106,15 @@ def save_model(model: Model, path: Path, matrix_dtype: torch.dtype = torch.float
         "vocabulary": model.vocabulary.words,
         "skeleton": model.generator.skeleton and asdict(model.generator.skeleton),
         "detector_size": model.keypoint_detector and model.keypoint_detector.image_size,
+        "matching_size": model.matching_size,
+        "prompt_only": sorted(model.prompt_only),
     }
     FORMAT.write(path, tensors, description)
+
+
+def model_file(given: str | PathLike[str] | None) -> Path:
+    """The file that a user means: the bundled model for None and for "bundled"."""
+    return BUNDLED_MODEL if given is None or str(given) == "bundled" else Path(given)
 
 
 def load_model(path: Path) -> Model:
@@ -123,7 +135,13 @@ def _build(path: Path, description: dict[str, Any], tensors: dict[str, Tensor]) 
     model = assemble_model(
         Architecture(**sizes), vocabulary, tensors, skeleton, description.get("detector_size")
     )
-    return replace(model, trained_on=trained_on, discriminator=description.get("discriminator"))
+    return replace(
+        model,
+        trained_on=trained_on,
+        discriminator=description.get("discriminator"),
+        matching_size=int(description.get("matching_size", model.matching_size)),
+        prompt_only=frozenset(description.get("prompt_only", ())),
+    )
 
 
 def assemble_model(

@@ -1,7 +1,7 @@
 """Turning a caption into token ids, with an account of every change."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from textwrap import shorten
 
@@ -29,8 +29,13 @@ class Caption:
     """One line for each word changed or dropped, and for a truncation."""
 
 
-def read_caption(text: str, vocabulary: Vocabulary, max_words: int) -> Caption:
-    """`text` in up to `max_words` known words. Raises InputError if none says what to draw."""
+def read_caption(
+    text: str, vocabulary: Vocabulary, max_words: int, without: Container[str] = ()
+) -> Caption:
+    """`text` in up to `max_words` known words. Raises InputError if none says what to draw.
+
+    The words in `without` count as unknown.
+    """
     if len(text) > MAX_CAPTION_CHARACTERS:
         raise InputError(
             f"a caption has {len(text):,} characters; the limit is {MAX_CAPTION_CHARACTERS:,}"
@@ -38,7 +43,7 @@ def read_caption(text: str, vocabulary: Vocabulary, max_words: int) -> Caption:
     words, unknown, notes = [], [], []
     for typed in vocabulary.tokenize(text):
         word = known_form(typed, vocabulary)
-        if word is None:
+        if word is None or word in without:
             notes.append(f"dropped the unknown word {typed!r}")
             unknown.append(typed)
             continue
@@ -47,7 +52,7 @@ def read_caption(text: str, vocabulary: Vocabulary, max_words: int) -> Caption:
             notes.append(f"read {typed!r} as {word!r}")
     if not words or (unknown and FUNCTION_WORDS.issuperset(words)):
         kind = "no word of" if not words else "no word that says what to draw in"
-        hint = _suggestions(unknown, vocabulary)
+        hint = _suggestions(unknown, [w for w in vocabulary.words[1:] if w not in without])
         raise InputError(f"the model knows {kind} the caption {shorten(text, 80)!r}{hint}")
     if symbols := [sign for sign in dict.fromkeys(text) if unicodedata.category(sign) == "So"]:
         notes.append(f"dropped the symbols {shorten(' '.join(symbols), 40)!r}")
@@ -56,11 +61,11 @@ def read_caption(text: str, vocabulary: Vocabulary, max_words: int) -> Caption:
     return Caption(text, tuple(words[:max_words]), tuple(dict.fromkeys(notes)))
 
 
-def _suggestions(unknown: list[str], vocabulary: Vocabulary) -> str:
+def _suggestions(unknown: list[str], known: list[str]) -> str:
     """Known words that are spelt like the first few `unknown` ones, and the most used ones."""
     from nltk.metrics.distance import edit_distance  # slow to import, so only for a refusal
 
-    content = [word for word in vocabulary.words[1:] if word not in FUNCTION_WORDS]
+    content = [word for word in known if word not in FUNCTION_WORDS]
     near = []
     for typed in (word[:MAX_LENGTH] for word in unknown[:SUGGESTIONS]):
         alike = (w for w in content if w[0] == typed[0] and abs(len(w) - len(typed)) <= 2)

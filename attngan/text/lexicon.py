@@ -39,6 +39,42 @@ FUNCTION_WORDS = frozenset(
 )
 """They say nothing about what to draw."""
 
+# How English ties a colour to a part, and one such phrase to the next.
+LEADS = _listed(
+    "this_is here_is there_is i_see you_can_see we_have draw show_me a_photo_of a_picture_of"
+)
+HAVING = _listed(
+    "with has having that_has which_has showing shows featuring features displays sports where "
+    "whose that_is with has"
+)
+DETERMINERS = _listed("the the the its its a his her their whose")
+PREPOSITIONS = _listed(
+    "on on in at for over all_over across along around under through throughout covering covers "
+    "color_on coloring_on coloration_on feathers_on"
+)
+RELATIVES = _listed("that which")
+COPULAS = _listed(
+    "is is are are was being look looks appear appears seem seems seems_to_be appears_to_be "
+    "should_be must_be will_be would_be can_be colored coloured painted is_colored is_painted "
+    "is_covered_in in of"
+)
+ADVERBS = _listed("all mostly mainly very quite rather really entirely completely a")
+CONJUNCTIONS = _listed(
+    "and and and but yet while whereas although though plus and_also with as_well_as along_with "
+    "together_with then"
+)
+LINKING_WORDS = tuple(
+    dict.fromkeys(
+        word
+        for kind in (
+            *(LEADS, HAVING, DETERMINERS, PREPOSITIONS),
+            *(RELATIVES, COPULAS, ADVERBS, CONJUNCTIONS),
+        )
+        for phrase in kind
+        for word in phrase.split()
+    )
+)
+
 SCENES = {
     "flying": _listed("flying flight flies fly soaring soars gliding hovering"),
     "swimming": _listed("swimming swims swim floating floats"),

@@ -22,7 +22,6 @@ class Context:
     data: TrainingData
     device: torch.device
     folder: Path
-    mixed_precision: bool = True
     dino: Backbone | None = None
     """A second backbone for the discriminator."""
 
@@ -38,5 +37,5 @@ class Context:
 
     def autocast(self) -> torch.autocast:
         """bfloat16 on GPUs that have it. On the CPU, the fused convolution runs in float32."""
-        enabled = self.mixed_precision and self.device.type == "cuda" and has_fast_bf16(self.device)
+        enabled = self.device.type == "cuda" and has_fast_bf16(self.device)
         return torch.autocast(self.device.type, torch.bfloat16, enabled)

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from attngan.data.prompts import PromptWriter
 from attngan.models.augmentation import resize
 from attngan.training.context import Context
 from attngan.training.losses.damsm import sentence_losses, word_losses
@@ -14,6 +15,8 @@ from dgm_core.training import Learner, Position, Snapshot, Stateful
 MAX_GRADIENT_NORM = 0.25
 MAX_CACHED_IMAGES = 30_000
 CACHE_GROUP = 16
+CLASS_NAME_SHARE = 0.1
+"""With keypoints, the generator reads class names, so DAMSM learns them too."""
 
 
 class DamsmTask:
@@ -31,6 +34,7 @@ class DamsmTask:
         )
         self.use_cache = settings.cache_features and len(context.data.split) <= MAX_CACHED_IMAGES
         self.cache: dict[int, tuple[Tensor, Tensor]] = {}
+        self.writer = PromptWriter(context.data, 0, CLASS_NAME_SHARE)
 
     def parts(self) -> dict[str, Stateful]:
         """What a checkpoint holds, by name."""
@@ -46,15 +50,16 @@ class DamsmTask:
         labels = batch.labels.to(self.device, non_blocking=True)
         regions, pooled = self._features(batch.indices, position.step)
         image = self.context.projections(regions.float(), pooled.float())
-        text = self.text_encoder(*batch.captions)
+        tokens = batch.captions
+        if self.context.data.skeleton:
+            tokens = self.writer.prompts(batch, position.step, self.device).tokens
+        text = self.text_encoder(*tokens)
         word = word_losses(image, text, labels).sum()
         sentence = sentence_losses(image, text, labels).sum()
         self.learner.descend(word + sentence, 0.55 + 0.45 * math.cos(math.pi * position.fraction))
         return {"word": word.detach(), "sentence": sentence.detach()}
 
-    def publish(
-        self,
-    ) -> Snapshot:
+    def publish(self) -> Snapshot:
         """There is nothing to look at before the GAN trains."""
         return Snapshot()
 

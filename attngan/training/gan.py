@@ -1,5 +1,6 @@
 """One GAN step: the discriminator's update, the generator's, and the generator's EMA."""
 
+import sys
 from dataclasses import replace
 
 import torch
@@ -13,6 +14,7 @@ from attngan.training.losses import LOSSES, Loss, Step
 from attngan.training.presets import GanSettings, Phase
 from attngan.training.publishing import Publisher
 from dgm_core.training import EMA, Learner, Position, Snapshot, Stateful
+from dgm_core.training.distributed import rank
 
 WARM_UP_SHARE = 0.1
 """The most of a budget that goes to warming up a new discriminator."""
@@ -26,7 +28,7 @@ class GanTask:
     def __init__(self, context: Context, settings: GanSettings, continued: bool) -> None:
         """`continued`: the generator is already trained, so it starts at full size."""
         self.context, self.settings, self.device = context, settings, context.device
-        self.continued = continued
+        self.continued, self.warming_up = continued, False
         self.phases = (replace(settings.phases[-1], start=0.0),) if continued else settings.phases
         context.model.text_encoder.requires_grad_(False).eval()
         context.projections.requires_grad_(False)
@@ -78,6 +80,7 @@ class GanTask:
         losses = self._active_losses(position.step, phase)
         warm = position.step >= self.settings.warm_up_steps or position.furthest >= WARM_UP_SHARE
         moves = warm or not self.continued
+        self._announce(moves, position.step)
         step, wrong = self._forward(position.step, phase, list(losses.values()), moves)
         rate = self._rate_factor(position.fraction)
 
@@ -98,6 +101,15 @@ class GanTask:
     def publish(self) -> Snapshot:
         """Write the model file. Returns its score and a grid of samples."""
         return self.publisher.publish(self.ema)
+
+    def _announce(self, moves: bool, step: int) -> None:
+        if moves == self.warming_up and rank() == 0:
+            waiting = (
+                f"The new discriminator trains alone for {self.settings.warm_up_steps} steps, "
+                f"or for {WARM_UP_SHARE:.0%} of the budget if that is less"
+            )
+            print(f"The generator trains from step {step}" if moves else waiting, file=sys.stderr)
+        self.warming_up = not moves
 
     def _active_losses(self, step: int, phase: Phase) -> dict[str, Loss]:
         terms = self.settings.losses

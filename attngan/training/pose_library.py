@@ -19,8 +19,10 @@ KEPT_WORDS, NAME_WORDS, LEAST_CAPTIONS = 24, 4, 5
 NEIGHBOURS = 20
 REACH = 0.43
 """From the image's centre. A beak or a tail goes on past its keypoint."""
-UNTELLING = lexicon.COLOUR_WORDS | lexicon.SHADE_WORDS | lexicon.FUNCTION_WORDS
-"""They do not affect the choice, so that a change of colour keeps the pose."""
+UNTELLING = lexicon.COLOUR_WORDS.union(
+    lexicon.SHADE_WORDS, lexicon.FUNCTION_WORDS, lexicon.LINKING_WORDS
+)
+"""They do not affect the choice, so that a change of colour or wording keeps the pose."""
 
 
 def build_pose_library(data: TrainingData, typicality_weight: float) -> PoseLibrary:

@@ -119,6 +119,8 @@ class Preset:
     """Of the training classes, held out to score the run. Small datasets keep them all."""
 
 
+MOMENT_START = 2000
+
 PAPER = Preset()
 
 PAPER_COCO = Preset(
@@ -160,14 +162,15 @@ CPU = Preset(
             "stage": Term(10.0),
             "edge": Term(40.0, last_phase_only=True),
             "backdrop": Term(3.0),
-            "moment": Term(4.0, start=5000, last_phase_only=True),
-            "dino_moment": Term(8.0, start=5000, last_phase_only=True),
+            "moment": Term(4.0, start=MOMENT_START, last_phase_only=True),
+            "dino_moment": Term(8.0, start=MOMENT_START, last_phase_only=True),
             "background": Term(8.0),
             "paired": Term(10.0),
             "paired_dino": Term(24.0),
             "keypoint": Term(1.0, start=200),
             "part_colour": Term(25.0),
             "attention": Term(3.0),
+            "class": Term(4.0, start=1000),
             "reading": Term(30.0),
         },
         decay_from=0.7,
@@ -214,7 +217,8 @@ TINY = Preset(
         discriminator_width=16,
         generator_learning_rate=2e-3,
         discriminator_learning_rate=2e-3,
-        losses=CPU.gan.losses | {"damsm": Term(0.5), "moment": Term(0.0, last_phase_only=True)},
+        losses=CPU.gan.losses
+        | {"damsm": Term(0.5), "moment": Term(0.0, last_phase_only=True), "class": Term(1.0, 200)},
         warm_up_steps=10,
         validation_images=8,
     ),

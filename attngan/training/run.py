@@ -37,7 +37,7 @@ from dgm_core.io.files import sha256_of
 from dgm_core.ops import Backend, using_backend
 from dgm_core.randomness import seeded
 from dgm_core.training import MODEL_FILE, Budget, Run, claim_run, position_in, train
-from dgm_core.training.distributed import joined
+from dgm_core.training.distributed import joined, on_first
 
 SECONDS_TO_EXIT = 2
 
@@ -65,32 +65,30 @@ def train_attngan(
     started = time.monotonic() if started is None else started
     budget = Budget.chosen(minutes, steps, preset.gan.steps)
     split = PreparedSplit(dataset, "train")
-    donor = _load_donor(init, damsm)
-    architecture = donor.architecture if donor and init else preset.architecture
-    _check_kinds(architecture, preset)
-    if architecture.stage_sizes != STAGE_SIZES:
-        raise InputError(f"{init or 'the preset'} lacks a stage, and training needs all three")
-    skeleton = split.skeleton if _takes_poses(architecture, preset) else None
-    backbone_name = (donor.architecture if donor else architecture).backbone
     with joined(device) as target, using_backend(backend):
-        upgrade = upgrades.upgraded_run if upgrades.is_earlier_run(out) else None
-        preset = upgrades.as_earlier_preset(preset) if upgrade else preset
+        stored = on_first(lambda: upgrades.stored_settings(out))
+        replaced = upgrades.began_from_another_bundled_model(stored, init or damsm, out)
+        donor = _load_donor(init, damsm, out / MODEL_FILE if replaced else None)
+        architecture = donor.architecture if donor and init else preset.architecture
+        _check_kinds(architecture, preset)
+        if architecture.stage_sizes != STAGE_SIZES:
+            raise InputError(f"{init or 'the preset'} lacks a stage, and training needs all three")
+        skeleton = split.skeleton if _takes_poses(architecture, preset) else None
+        backbone_name = (donor.architecture if donor else architecture).backbone
+        upgrade = upgrades.upgraded_run if upgrades.is_earlier(stored) else None
+        preset = upgrades.as_earlier_preset(preset, stored) if upgrade else preset
         backbone = load_backbone(backbone_name, target)
         identity = _identity(split, skeleton, preset, backbone_name, init, damsm)
+        if replaced:
+            identity |= {name: stored[name] for name in upgrades.DONORS}
         with (
             claim_run(out, identity, seed, checkpoint_every, upgrade) as run,
             seeded(run.seed, target),
             _timed_convolutions(),
         ):
-            model = donor or starting_point.new_model(split, preset)
-            if damsm:
-                model = starting_point.with_new_generator(model, preset)
-            learnt_words = init is not None and starting_point.grow_vocabulary(model, split, preset)
-            needs_damsm = learnt_words or model.image_projections is None
-            if model.image_projections is None:
-                model.image_projections = starting_point.new_projections(backbone, model)
-            if skeleton:
-                starting_point.add_prompt_words(model, split, preset)
+            model, needs_damsm = starting_point.first_model(
+                donor, bool(damsm), split, preset, backbone, bool(skeleton), linking=not upgrade
+            )
             upgrades.restore_noise_table(model, out)
             model.networks().to(target)
             data = TrainingData(
@@ -144,6 +142,7 @@ def _identity(
         Dino.repository if _dino_size(skeleton, preset) else None,
     )
     return {
+        upgrades.RECIPE_KEY: upgrades.RECIPE,
         "dataset": split.digest,
         "set of pixels": split.pixels_digest,
         "skeleton": skeleton and asdict(skeleton),
@@ -164,12 +163,12 @@ def _timed_convolutions() -> Iterator[None]:
         torch.backends.cudnn.benchmark = before
 
 
-def _load_donor(init: Path | None, damsm: Path | None) -> Model | None:
+def _load_donor(init: Path | None, damsm: Path | None, stand_in: Path | None) -> Model | None:
     if init and damsm:
         raise InputError("give --init or --damsm, not both: an initial model has its own DAMSM")
     if not (path := init or damsm):
         return None
-    donor = load_model(path)
+    donor = load_model(stand_in or path)
     if damsm and donor.image_projections is None:
         raise InputError(f"{damsm} holds a text encoder, but not DAMSM's image encoder")
     return donor
@@ -218,5 +217,5 @@ def _with_poses(context: Context, skeleton: Skeleton, preset: Preset) -> Context
     model.networks().to(device)
     if not (size := _dino_size(skeleton, preset)):
         return context
-    dtype = torch.bfloat16 if context.mixed_precision and has_fast_bf16(device) else torch.float32
+    dtype = torch.bfloat16 if has_fast_bf16(device) else torch.float32
     return replace(context, dino=Dino(size, dtype).to(device))

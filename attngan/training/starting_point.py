@@ -16,6 +16,7 @@ from attngan.models.image_encoder import ImageProjections
 from attngan.models.model import Model, new_generator
 from attngan.models.text_encoder import TEXT_ENCODERS, new_text_encoder
 from attngan.pose.skeleton import Skeleton
+from attngan.text.lexicon import LINKING_WORDS
 from attngan.text.spelling import typos_among
 from attngan.text.tokenizer import tokenize
 from attngan.text.vocabulary import PADDING, Vocabulary
@@ -24,6 +25,36 @@ from attngan.training.presets import DamsmSettings, Preset
 FINE_TUNING_EPOCHS = 30
 MANY_CAPTIONS = 10_000
 """With fewer, every word enters the vocabulary, however rare."""
+
+
+def first_model(
+    donor: Model | None,
+    only_damsm: bool,
+    split: PreparedSplit,
+    preset: Preset,
+    backbone: Backbone,
+    prompts: bool,
+    linking: bool,
+) -> tuple[Model, bool]:
+    """The model to train, and whether its DAMSM must train first.
+
+    `prompts`: whether training uses the split's keypoints. `linking` is `add_prompt_words`'s.
+    """
+    if donor and only_damsm:
+        model, needs_damsm = with_new_generator(donor, preset), False
+    elif donor:
+        model, needs_damsm = donor, grow_vocabulary(donor, split, preset)
+    else:
+        model, needs_damsm = new_model(split, preset), True
+    if model.image_projections is None:
+        model.image_projections, needs_damsm = new_projections(backbone, model), True
+    if prompts:
+        add_prompt_words(model, split, preset, linking)
+    if prompts and not only_damsm:
+        needs_damsm |= _teach_damsm(model, _class_words(model, split))
+    if needs_damsm:
+        model.matching_size = preset.damsm.image_size
+    return model, needs_damsm
 
 
 def new_model(split: PreparedSplit, preset: Preset) -> Model:
@@ -53,7 +84,14 @@ def with_new_generator(donor: Model, preset: Preset) -> Model:
     )
     generator = _new_generator(architecture, donor.vocabulary)
     kept_networks = donor.text_encoder, generator, donor.image_projections
-    return Model(architecture, donor.vocabulary, *kept_networks, trained_on=donor.trained_on)
+    return Model(
+        architecture,
+        donor.vocabulary,
+        *kept_networks,
+        trained_on=donor.trained_on,
+        matching_size=donor.matching_size,
+        prompt_only=donor.prompt_only,
+    )
 
 
 def _new_generator(
@@ -95,21 +133,38 @@ def _caption_words(
 
 
 def grow_vocabulary(model: Model, split: PreparedSplit, preset: Preset) -> bool:
-    """Add the new words of the dataset's captions to the model. Returns whether there were any."""
+    """Add the words of the dataset's captions to the model. Returns whether DAMSM lacked any."""
     words, _ = _caption_words(split, model.vocabulary.tokenize, preset)
-    before = len(model.vocabulary)
-    _set_words(model, [*model.vocabulary.words, *words])
-    return len(model.vocabulary) > before
+    return _teach_damsm(model, words)
 
 
-def add_prompt_words(model: Model, split: PreparedSplit, preset: Preset) -> None:
-    """Add the words that only prompts have, such as class names, and drop the captions' typos."""
+def add_prompt_words(
+    model: Model, split: PreparedSplit, preset: Preset, linking: bool = True
+) -> None:
+    """Add the words that only prompts have, such as class names, and drop the captions' typos.
+
+    Runs of release 0.4 have no rows for the `linking` words.
+    """
     assert split.skeleton is not None
-    tokenizer = model.vocabulary.tokenize
-    _, typos = _caption_words(split, tokenizer, preset)
-    names = [word for entry in split.entries() for word in tokenizer(entry.class_name)]
+    _, typos = _caption_words(split, model.vocabulary.tokenize, preset)
+    names = _class_words(model, split)
     kept = [word for word in model.vocabulary.words if word not in typos or word in names]
-    _set_words(model, [*kept, *names, *split.skeleton.words, *prompt_words()])
+    added = [*names, *split.skeleton.words, *prompt_words(), *(LINKING_WORDS if linking else ())]
+    model.prompt_only |= set(added).difference(kept)
+    _set_words(model, [*kept, *added])
+
+
+def _class_words(model: Model, split: PreparedSplit) -> list[str]:
+    names = dict.fromkeys(entry.class_name for entry in split.entries())
+    return [word for name in names for word in model.vocabulary.tokenize(name)]
+
+
+def _teach_damsm(model: Model, words: list[str]) -> bool:
+    """Add `words`, which DAMSM is about to train on. Returns whether any is new to it."""
+    new = any(word not in model.vocabulary or word in model.prompt_only for word in words)
+    model.prompt_only = model.prompt_only.difference(words)
+    _set_words(model, [*model.vocabulary.words, *words])
+    return new
 
 
 def _set_words(model: Model, words: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""Resuming runs of release 0.3, whose settings had other names and whose last stage is gone."""
+"""Resuming runs that earlier releases began, with other names, defaults and bundled weights."""
 
 import json
 from collections.abc import Mapping
@@ -8,14 +8,22 @@ from typing import Any
 
 from torch import Tensor
 
-from attngan.models.model import Model
+from attngan.models.model import BUNDLED_MODEL, Model
 from attngan.models.noise_table import NoiseTable
-from attngan.training.presets import Preset
+from attngan.training.presets import MOMENT_START, Preset
 from dgm_core.settings import merged
 from dgm_core.training.checkpoint import checkpoint_path, load_checkpoint
-from dgm_core.training.distributed import on_first
-from dgm_core.training.run import SETTINGS_FILE
+from dgm_core.training.run import MODEL_FILE, SETTINGS_FILE
 
+RECIPE_KEY, RECIPE = "recipe", 2
+"""In `run.json`. Releases 0.3 and 0.4 wrote none."""
+DONORS = ("initial model", "DAMSM")
+EARLIER_BUNDLED_MODELS = {
+    "40259108ee816617ab0ef876db171a4d0be4f40b740d8afef3577e94a20396ae",
+    "99f146e7f35b1161615c8e297133d2c5a2eee4ae1d244e619e6192115b1c733a",
+}
+"""The SHA-256 of those of releases 0.3 and 0.4."""
+EARLIER_MOMENT_START = 5000
 MOVED = {
     "damsm_weight": ("damsm", "weight"),
     "backdrop_weight": ("backdrop", "weight"),
@@ -37,21 +45,43 @@ def upgraded_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     return upgraded
 
 
-def is_earlier_run(folder: Path) -> bool:
-    """Whether `folder` holds a run that release 0.3 began."""
-
-    def check() -> bool:
-        try:
-            return "poses" in json.loads((folder / SETTINGS_FILE).read_bytes())["preset"]
-        except (OSError, ValueError, KeyError, TypeError):  # `claim_run` says what is wrong
-            return False
-
-    return on_first(check)
+def stored_settings(folder: Path) -> dict[str, Any]:
+    """The `run.json` in `folder`. It is empty if there is none to read: `claim_run` says why."""
+    try:
+        stored = json.loads((folder / SETTINGS_FILE).read_bytes())
+        return dict(stored) if isinstance(stored["preset"]["gan"], dict) else {}
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}
 
 
-def as_earlier_preset(preset: Preset) -> Preset:
-    """Such a run kept typos in its vocabulary, and its checkpoint has a row for each."""
-    return replace(preset, correct_typos=False)
+def is_earlier(stored: Mapping[str, Any]) -> bool:
+    """Whether these are the settings of a run that release 0.3 or 0.4 began."""
+    return bool(stored) and RECIPE_KEY not in stored
+
+
+def as_earlier_preset(preset: Preset, stored: Mapping[str, Any]) -> Preset:
+    """`preset` with the defaults that the run began under, where it has today's."""
+    terms = upgraded_settings(stored["preset"])["gan"].get("losses", {})
+    losses = {name: term for name, term in preset.gan.losses.items() if name != "class"}
+    for name in losses.keys() & terms.keys():
+        if (losses[name].start, terms[name].get("start")) == (MOMENT_START, EARLIER_MOMENT_START):
+            losses[name] = replace(losses[name], start=EARLIER_MOMENT_START)
+    # Release 0.3 kept typos in the vocabulary, and its checkpoint has a row for each.
+    correct_typos = preset.correct_typos and "poses" not in stored["preset"]
+    return replace(preset, gan=replace(preset.gan, losses=losses), correct_typos=correct_typos)
+
+
+def began_from_another_bundled_model(
+    stored: Mapping[str, Any], donor: Path | None, folder: Path
+) -> bool:
+    """Whether `donor` is the bundled model, and the run in `folder` began from other weights.
+
+    Its own model file then stands in for them, since its checkpoint holds all that they gave.
+    """
+    if donor is None or donor.resolve() != BUNDLED_MODEL.resolve():
+        return False
+    began_from = {stored.get(name) for name in DONORS} - {None}
+    return bool(began_from & EARLIER_BUNDLED_MODELS) and (folder / MODEL_FILE).exists()
 
 
 def upgraded_run(stored: dict[str, Any], current: dict[str, Any]) -> dict[str, Any]:

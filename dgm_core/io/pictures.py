@@ -57,10 +57,12 @@ def photos_in(folder: Path, least: int = 2) -> list[Path]:
     return [folder / name for name in names]
 
 
-def open_photo(path: Path) -> Image.Image:
-    """Upright, in RGB."""
+def open_photo(path: Path, least_size: int | None = None) -> Image.Image:
+    """Upright, in RGB. A JPEG may come smaller, which is quicker, but not under `least_size`."""
     try:
         with Image.open(path) as image:
+            if least_size:
+                image.draft(None, (least_size, least_size))
             return to_rgb(ImageOps.exif_transpose(image))
     except UNREADABLE as error:
         raise InputError(f"{path} is not a readable image ({error})") from None
@@ -99,6 +101,16 @@ def image_grid(pictures: Sequence[Image.Image], titles: Sequence[str]) -> Image.
         for row, line in enumerate(lines):
             draw.text((column * width + MARGIN, MARGIN + row * LINE_HEIGHT), line, "black", font)
     return grid
+
+
+def stacked(pictures: Sequence[Image.Image]) -> Image.Image:
+    """`pictures` of any sizes, one under another."""
+    size = max(row.width for row in pictures), sum(row.height for row in pictures)
+    sheet, top = Image.new("RGB", size, "white"), 0
+    for row in pictures:
+        sheet.paste(row, (0, top))
+        top += row.height
+    return sheet
 
 
 def check_new_picture(path: Path) -> None:

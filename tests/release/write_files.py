@@ -63,11 +63,15 @@ def anonymous(member):
     return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
 
 
-if __name__ == "__main__":
-    with tarfile.open(sys.argv[1], "w:xz") as archive, tempfile.TemporaryDirectory() as folder:
+def archive(write):
+    with tarfile.open(sys.argv[1], "w:xz") as packed, tempfile.TemporaryDirectory() as folder:
         with chdir(folder):
             write()
         for path in sorted(Path(folder).rglob("*")):
             name = path.relative_to(folder)
             if path.is_file() and not {"photos", "tensorboard", "samples"} & set(name.parts):
-                archive.add(path, name, filter=anonymous)
+                packed.add(path, name, filter=anonymous)
+
+
+if __name__ == "__main__":
+    archive(write)

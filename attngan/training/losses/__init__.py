@@ -3,6 +3,7 @@
 from attngan.registry import Registry
 from attngan.training.losses.adversarial import AdversarialLoss
 from attngan.training.losses.base import Loss, Step
+from attngan.training.losses.classes import ClassLoss
 from attngan.training.losses.damsm import DamsmLoss
 from attngan.training.losses.moments import DinoMomentLoss, MomentLoss
 from attngan.training.losses.paired import BackgroundLoss, PairedDinoLoss, PairedLoss
@@ -26,6 +27,7 @@ LOSSES |= {
     "keypoint": KeypointLoss,
     "part_colour": PartColourLoss,
     "attention": AttentionLoss,
+    "class": ClassLoss,
     "reading": ReadingLoss,
 }
 

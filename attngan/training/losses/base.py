@@ -1,7 +1,9 @@
 """What a loss term is, and what it may read."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
+import torch
 from torch import Tensor
 
 from attngan.data.prompts import Prompts
@@ -74,6 +76,12 @@ class PoseLoss(Loss):
     @classmethod
     def applies(cls, context: Context, discriminator: Discriminator) -> bool:
         return context.data.skeleton is not None
+
+    @cached_property
+    def keypoint_parts(self) -> Tensor:
+        """[K]: each keypoint's part. On the device, since indexing by a list waits for a GPU."""
+        assert self.context.data.skeleton is not None
+        return torch.tensor(self.context.data.skeleton.part_indices, device=self.context.device)
 
 
 class FeatureLoss(Loss):

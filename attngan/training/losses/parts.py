@@ -49,7 +49,7 @@ class PartColourLoss(PoseLoss):
     def __call__(self, step: Step) -> Tensor:
         skeleton = self.context.data.skeleton
         assert skeleton is not None and step.pose is not None and step.prompts is not None
-        keypoints, parts = step.pose.keypoints, skeleton.part_indices
+        keypoints, parts = step.pose.keypoints, self.keypoint_parts
         jitter = torch.randn(*keypoints.shape[:2], COLOUR_SAMPLES, 2, device=keypoints.device)
         points, present = part_patches(keypoints, skeleton, jitter)
         drawn, real = (
@@ -72,7 +72,7 @@ class AttentionLoss(PoseLoss):
         assert skeleton is not None and step.pose is not None and step.prompts is not None
         keypoints = step.pose.keypoints
         points, present = part_patches(keypoints, skeleton, keypoints.new_zeros(1, 1, 1, 2))
-        wanted = step.prompts.part_words[:, skeleton.part_indices] * present[..., None]
+        wanted = step.prompts.part_words[:, self.keypoint_parts] * present[..., None]
         wanted = wanted / wanted.sum(2, keepdim=True).clamp(min=1)
         costs = [
             -(wanted * (sample_at(weights.float(), points)[:, :, 0] + 1e-4).log()).sum()

@@ -11,7 +11,8 @@ from attngan.training.context import Context
 from attngan.training.losses.base import PoseLoss, Step
 from dgm_core.training import Learner, Stateful
 
-ROWS, RECOLOURED_SHARE, PROBE_LEARNING_RATE = 32, 0.7, 5e-3
+ROWS, RECOLOURED_SHARE, PROBE_LEARNING_RATE = 64, 0.8, 5e-3
+REWORDING_WEIGHT = 12.0
 FIRST_STEP = 2**30
 """Its batches are those of steps that no run reaches."""
 
@@ -20,7 +21,8 @@ class ReadingLoss(PoseLoss):
     """The error of linear probes on the word codes of extra prompts, for which nothing is drawn.
 
     From each word's code they predict its phrase's parts and colour. From a class's name they
-    predict DAMSM's code for a caption of that class.
+    predict DAMSM's code for a caption of that class. A reworded prompt must also get the codes
+    of its original, so that the generator draws the same from both.
     """
 
     def __init__(self, context: Context, discriminator: Discriminator) -> None:
@@ -45,8 +47,10 @@ class ReadingLoss(PoseLoss):
         self.learner.descend(
             self._error(text._replace(words=text.words.detach()), prompts, captions)
         )
+        original = context.model.prompt_encoder(*prompts.originals)
         with self.learner.frozen():
-            return self._error(text, prompts, captions)
+            error = self._error(text, prompts, captions)
+        return error + REWORDING_WEIGHT * _disagreement(text, original, prompts)
 
     def _error(self, text: TextCodes, prompts: Prompts, captions: Tensor) -> Tensor:
         places = torch.arange(text.words.shape[1], device=text.words.device)
@@ -64,6 +68,18 @@ class ReadingLoss(PoseLoss):
             + _mean_where(colour_errors, asked.sum(2) > 0)
             + (1 - likeness.mean()) / 2
         )
+
+
+def _disagreement(text: TextCodes, original: TextCodes, prompts: Prompts) -> Tensor:
+    """The squared distance between the codes of the same words, and of the whole sentences.
+
+    Both sides get the gradient, since an encoder that chases a detached copy of itself drifts.
+    It is not scaled by the codes' size, which they would then inflate.
+    """
+    same = original.words.take_along_dim(prompts.origins.clamp(min=0)[..., None], 1)
+    weights = prompts.part_words.amax(1) + 0.1 * (prompts.origins >= 0)
+    words = _mean_where((text.words - same).square(), weights)
+    return words + 0.2 * F.mse_loss(text.sentence, original.sentence)
 
 
 def _mean_where(errors: Tensor, counted: Tensor) -> Tensor:

@@ -4,25 +4,9 @@ import sys
 import pytest
 from PIL import Image
 
-from attngan import cli
 from attngan.models.model import BUNDLED_MODEL
 from benchmarks.plain_torch import PlainGenerator, PlainTextEncoder, save_as_authors
 from tests.support import python
-
-
-@pytest.fixture
-def attngan(tmp_path, monkeypatch, capsys):
-    """Runs a command in an empty folder. Returns its exit status or message, and its output."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(cli, "keep_freed_memory", lambda: None)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["attngan", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            cli.main()
-        return stop.value.code, capsys.readouterr()
-
-    return run
 
 
 def test_images_are_numbered_recorded_and_never_overwritten(attngan, tmp_path):
@@ -64,6 +48,10 @@ def test_stages_and_attention(attngan, tmp_path):
         (["generate", "a bird", "--out", "cut/inside"], "Not a directory"),
         (["generate", "a bird", "--device", "cuda:99"], "not available"),
         (["generate", "a bird", "--device", "gpu"], "unknown device"),
+        (["generate", "a bird", "-n", 3, "--best-of", 2], "best 3 cannot be kept of only 2"),
+        (["generate", "a bird", "--best-of", 10**6], "100,000"),
+        (["score", "cut", "a bird", "--picture", "cut"], "must end in"),
+        (["evaluate", ".", "--images", "absent"], "not a folder"),
         (["explore", "swap", "a red bird"], "braces"),
         (["explore", "swap", "a {red,blue} bird", "--out", "cut"], "must end in"),
         (["explore", "map", "a bird", "-n", 10**6], "2,500"),

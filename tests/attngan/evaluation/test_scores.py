@@ -1,3 +1,6 @@
+from importlib.metadata import version
+from pathlib import Path
+
 import numpy as np
 import pytest
 import scipy.spatial
@@ -8,9 +11,10 @@ from torchmetrics.image import fid, inception, kid
 
 from attngan import TextToImage
 from attngan.data.prepared import PreparedSplit
-from attngan.evaluation import features, metrics, scores
+from attngan.evaluation import features, metrics, report, scores
 from attngan.evaluation.ablation import UniformAttention
 from attngan.evaluation.colour_swap import COLOURS, colour_masks
+from attngan.evaluation.intervals import jackknife, wilson
 from attngan.evaluation.reference import reference_photos
 from dgm_core.distances.gaussian import frechet_distance
 from dgm_core.errors import InputError
@@ -110,3 +114,58 @@ def test_the_cache_notices_another_network(toy_dataset):
     for scale in (1, 2):
         extractor = {"inception": lambda images, scale=scale: scale * torch.ones(len(images), 3)}
         assert (photos.features(extractor, torch.device("cpu"))["inception"] == scale).all()
+
+
+def test_the_jackknife_covers_the_mean_score_as_often_as_it_says():
+    torch.manual_seed(0)
+    photos = torch.randn(300, 4)
+
+    def score(images):
+        return frechet_distance(images, photos)
+
+    samples = 0.7 * torch.randn(200, 150, 4) + 0.5
+    values = [score(images) for images in samples]
+    spans = [jackknife(score, *pair) for pair in zip(samples, values, strict=True)]
+    assert 0.9 <= np.mean([low < np.mean(values) < high for low, high in spans]) <= 0.99
+    assert jackknife(score, samples[0, :19], 1.0) is None
+    assert wilson(0.5, 100) == pytest.approx((0.4038, 0.5962), abs=1e-4)
+
+
+def test_a_seed_has_its_own_images(toy_dataset, toy_run, images_seen):
+    pipeline = TextToImage.load(toy_run / "model.safetensors")
+    first, second = (scores.evaluate(pipeline, toy_dataset, 20, ["fid"], seed=k) for k in (0, 1))
+    assert first.generated != second.generated and first.real == second.real
+    low, high = second.intervals["fid"]
+    record = report.as_record(second)
+    assert low < record["fid"] < high
+    assert (record["model"], record["dataset"], record["seed"]) == (
+        pipeline.name,
+        str(toy_dataset),
+        1,
+    )
+    assert record["version"] == version("attngan")
+
+
+def test_folders_are_ranked_by_one_damsm(toy_dataset, toy_run, tmp_path, images_seen):
+    judge, split = (
+        TextToImage.load(toy_run / "model.safetensors"),
+        PreparedSplit(toy_dataset, "test"),
+    )
+    for name, shift in (("wrong", 7), ("none", None), ("right", 0)):
+        (tmp_path / name).mkdir()
+        for index in range(len(split)):
+            Image.fromarray(split.pixels(index)).save(tmp_path / name / f"{index}.bmp")
+            if shift is not None:
+                caption = split.entry((index + shift) % len(split)).captions[0]
+                (tmp_path / name / f"{index}.txt").write_text(caption, encoding="utf-16")
+    options = 100, torch.device("cpu"), ["kid", "r_precision"]
+    results = report.ranked(
+        [
+            scores.evaluate_folder(tmp_path / name, toy_dataset, *options, judge=judge)
+            for name in ("none", "wrong", "right")
+        ]
+    )
+    assert [Path(found.folder).name for found in results] == ["right", "wrong", "none"]
+    assert results[0].generated["r_precision"] > results[1].generated["r_precision"] + 0.3
+    text = report.as_text(results)
+    assert f"3: {tmp_path / 'none'}" in text and text.endswith(judge.name)

@@ -74,7 +74,10 @@ def test_prompts_ask_for_the_colours_that_their_words_say(data):
             assert part in data.skeleton.words[naming]
             assert prompts.colours[row, part].tolist() == pytest.approx(colour_value(colour))
             asked.add(colour)
-    assert len(asked) > 30 and 10 < sum("finch" in text for text in texts) < 40
+    assert len(asked) > 30
+    named = [text for text in texts if "finch" in text]
+    alone = [text for text in named if not set(COLOURS) & set(text.split())]
+    assert 10 < len(alone) < 40 and 10 < len(named) - len(alone) < 40
 
 
 def test_each_colour_lands_on_its_part_in_the_pose_given(run):

@@ -58,7 +58,7 @@ def test_the_papers_recipe_trains_every_stage(toy_dataset, tmp_path, brief):
 
 
 def test_init_warms_new_discriminators_before_the_generator_moves(
-    toy_dataset, toy_run, tmp_path, brief
+    toy_dataset, toy_run, tmp_path, brief, capsys
 ):
     initial = toy_run / "model.safetensors"
     preset = replace(brief, gan=replace(brief.gan, warm_up_steps=100))
@@ -68,6 +68,7 @@ def test_init_warms_new_discriminators_before_the_generator_moves(
             toy_dataset, tmp_path, preset, steps=steps, init=initial, device="cpu"
         )
         assert torch.equal(load_file(model)[name], load_file(initial)[name]) != moved
+        assert ("discriminator trains alone" in capsys.readouterr().err) != moved
     log = (tmp_path / "losses.jsonl").read_text().splitlines()
     assert {json.loads(line)["task"] for line in log} == {"gan"}
 

@@ -1,0 +1,131 @@
+"""Matching images with captions, by a model's DAMSM."""
+
+import heapq
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import torch
+from PIL import Image, ImageOps
+from torch import Tensor
+from torch.nn import functional as F
+
+from attngan.models.backbones import load_backbone
+from attngan.models.image_encoder import ImageCodes
+from attngan.models.model import Model, load_model, model_file
+from attngan.models.text_encoder import TextCodes
+from attngan.text.encoding import Caption, pad_captions, read_caption
+from dgm_core.devices import resolve_device
+from dgm_core.errors import InputError
+from dgm_core.io.pictures import open_photo, photos_in, to_rgb, to_tensor
+from dgm_core.io.progress import track
+from dgm_core.ops import damsm_scores
+
+Picture = Image.Image | str | PathLike[str]
+"""An image, or the path of one."""
+
+BATCH_SIZE = 16
+MAP_SIZE, GAMMA2 = 256, 5.0
+
+
+class Match(NamedTuple):
+    """A photo that `Matcher.search` found."""
+
+    score: float
+    path: Path
+
+
+class Matcher:
+    """Scores how well images show captions. It sees each image's central square."""
+
+    def __init__(self, model: Model, device: torch.device) -> None:
+        if model.image_projections is None:
+            raise InputError("this model cannot match images: it lacks DAMSM's image encoder")
+        self.model, self.device = model, device
+        self.text_encoder = model.text_encoder.to(device).eval()
+        self.projections = model.image_projections.to(device)
+        self.backbone = load_backbone(model.architecture.backbone, device)
+
+    @classmethod
+    def load(
+        cls, path: str | PathLike[str] | None = None, device: str | torch.device = "cpu"
+    ) -> Self:
+        """From a model file, or with no `path` from the bundled bird model."""
+        return cls(load_model(model_file(path)), resolve_device(device))
+
+    def read(self, text: str) -> Caption:
+        """The caption as DAMSM reads it: without the words that only the generator has learnt."""
+        model = self.model
+        return read_caption(text, model.vocabulary, model.architecture.max_words, model.prompt_only)
+
+    def score(
+        self, images: Picture | Iterable[Picture], captions: str | Caption | Sequence[str | Caption]
+    ) -> Tensor:
+        """[images, captions], from −1 to 1: the mean of the sentence's match and its words'."""
+        texts = [captions] if isinstance(captions, str | Caption) else captions
+        read = [self.read(text) if isinstance(text, str) else text for text in texts]
+        if not read:
+            raise InputError("give at least one caption")
+        given = [images] if isinstance(images, Image.Image | str | PathLike) else images
+        squares = (square(picture, self.model.matching_size) for picture in given)
+        text, rows = self.encode_captions(read), [torch.empty(0, len(read))]
+        while batch := list(islice(squares, BATCH_SIZE)):
+            rows.append(self._scores(self.encode_images(batch), text).cpu())
+        return torch.cat(rows)
+
+    def search(
+        self, caption: str | Caption, folder: str | PathLike[str], top: int = 10
+    ) -> list[Match]:
+        """The `top` images below `folder`, best first. Unreadable ones are named and left out."""
+        files = photos_in(Path(folder), least=1)
+        paths = []
+
+        def images() -> Iterator[Image.Image]:
+            for path in track(files, "searching", len(files)):
+                try:
+                    yield square(path, self.model.matching_size)
+                    paths.append(path)
+                except InputError as error:
+                    print(f"Left out: {error}", file=sys.stderr)
+
+        scores = self.score(images(), caption)[:, 0].tolist()
+        if not scores:
+            raise InputError(f"{folder} holds no readable image")
+        return heapq.nlargest(top, map(Match, scores, paths), key=lambda match: match.score)
+
+    @torch.inference_mode()
+    def word_maps(self, image: Picture, caption: Caption) -> Tensor:
+        """[words, h, w]: where in the central square each word matches. Each map sums to 1."""
+        regions = self.encode_images([square(image, MAP_SIZE)], MAP_SIZE).regions[0]
+        cosines = F.normalize(self.encode_captions([caption]).words[0]) @ F.normalize(regions).T
+        side = round(len(regions) ** 0.5)
+        return (2 * GAMMA2 * cosines).softmax(1).unflatten(1, (side, side)).cpu()
+
+    @torch.inference_mode()
+    def encode_images(self, images: Sequence[Image.Image], size: int | None = None) -> ImageCodes:
+        """Of the images' central squares, at `size` px or else the size that DAMSM trained on."""
+        pixels = to_tensor([square(image, size or self.model.matching_size) for image in images])
+        features = self.backbone(pixels.to(self.device))
+        return self.projections.forward(features.regions, features.pooled)
+
+    @torch.inference_mode()
+    def encode_captions(self, captions: Sequence[Caption]) -> TextCodes:
+        """Of captions from `read`."""
+        ids = self.model.vocabulary.ids
+        rows = [[ids[word] for word in caption.words] for caption in captions]
+        return self.text_encoder.forward(*pad_captions(rows))
+
+    @torch.inference_mode()
+    def _scores(self, images: ImageCodes, text: TextCodes) -> Tensor:
+        sentences = F.normalize(images.image) @ F.normalize(text.sentence).T
+        words = damsm_scores(images.regions, text.words, text.lengths, gamma2=GAMMA2)
+        return (sentences + (words - text.lengths.log()) / GAMMA2) / 2  # no gain from length
+
+
+def square(picture: Picture, size: int) -> Image.Image:
+    """The central square of an image or of a file, in RGB at `size` px."""
+    image = picture if isinstance(picture, Image.Image) else open_photo(Path(picture), 2 * size)
+    return ImageOps.fit(to_rgb(image), (size, size), Image.Resampling.BILINEAR)

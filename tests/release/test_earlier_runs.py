@@ -1,0 +1,56 @@
+"""Runs that release 0.4.0 began. `write_keypoint_run.py` wrote the archive with that release."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from attngan.training import upgrades
+from attngan.training.presets import TINY
+from attngan.training.run import train_attngan
+from dgm_core.errors import InputError
+from dgm_core.io.files import sha256_of
+from dgm_core.settings import override, read_changes
+
+
+@pytest.fixture
+def stored(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("0.4.0.tar.xz"), tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def preset(stored):
+    options = json.loads((stored / "training.json").read_text())
+    return override(TINY, read_changes(None, [option for option in options if "=" in option]))
+
+
+def test_a_run_with_keypoints_resumes(stored, preset):
+    before = torch.load(stored / "run/gan.checkpoint")["parts"]
+    train_attngan(stored / "dataset", stored / "run", preset, steps=4, device="cpu")
+    after = torch.load(stored / "run/gan.checkpoint")["parts"]
+    assert after.keys() == before.keys() and after["generator_optimizer"]["state"][0]["step"] == 4
+    name = "text_encoder.embedding.weight"
+    assert 0 < (after["generator"][name] - before["generator"][name]).abs().max() < 0.02
+
+
+def test_a_run_from_the_bundled_model_resumes_once_that_is_replaced(stored, preset, monkeypatch):
+    bundled = shutil.copy(stored / "run/model.safetensors", stored / "bundled.safetensors")
+    monkeypatch.setattr(upgrades, "BUNDLED_MODEL", bundled)
+
+    def train(name, steps):
+        options = {"steps": steps, "init": bundled, "seed": 0, "device": "cpu"}
+        return train_attngan(stored / "dataset", stored / name, preset, **options)
+
+    newer = train("tuned", 2)
+    shutil.copytree(stored / "tuned", stored / "control")
+    expected, earlier = load_file(train("control", 3)), sha256_of(bundled)
+    shutil.copy(newer, bundled)
+    with pytest.raises(InputError, match="another initial model"):
+        train("tuned", 3)
+    monkeypatch.setattr(upgrades, "EARLIER_BUNDLED_MODELS", {earlier})
+    found = load_file(train("tuned", 3))
+    assert all(torch.equal(found[name], tensor) for name, tensor in expected.items())
