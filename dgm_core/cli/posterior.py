@@ -1,7 +1,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -9,9 +9,13 @@ from dgm_core.cli import options
 from dgm_core.errors import InputError
 from dgm_core.memory import keep_freed_memory
 
+PROBLEMS = ("gaussians", "banana", "linear", "elliptic")
+
 
 def posterior(
-    problem: Literal["gaussians", "banana", "linear", "elliptic"],
+    problem: Annotated[
+        str, typer.Argument(help="Your own FILE.py, or gaussians, banana, linear or elliptic.")
+    ],
     out: Annotated[
         Path | None, typer.Option(metavar="RUN", help="Default: posterior-PROBLEM-SEED.")
     ] = None,
@@ -20,6 +24,10 @@ def posterior(
     ] = "auto",
     minutes: options.Minutes = None,
     steps: options.Steps = None,
+    plot: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="FILE.py: a parameter to plot. Default: the first ten."),
+    ] = None,
     dim: Annotated[int, typer.Option(min=1, max=4000, help="linear: its dimensions.")] = 1600,
     sensors: Annotated[
         Path | None,
@@ -41,24 +49,49 @@ def posterior(
 ) -> None:
     """Train a transport map to a posterior, and check it. The same command again resumes.
 
-    Example: dgm posterior elliptic --sensors wells.csv --out runs/wells
+    FILE.py defines log_density(points), from [n, dim] to [n], and dim or names. It may define
+    support and prior too.
+
+    Example: dgm posterior schools.py --out runs/schools
     """
     from dgm_core.data.tables import TableHints
-    from dgm_core.io.markdown import markdown_table
     from dgm_core.ops import using_backend
     from dgm_core.transport.problems import solving
     from dgm_core.transport.problems.elliptic import elliptic
 
+    own = Path(problem).suffix.lower() == ".py"
+    if not own and problem not in PROBLEMS:
+        raise InputError(f"the problem must be a .py file or {', '.join(PROBLEMS)}, not {problem}")
+    if plot and not own:
+        raise InputError("--plot belongs to a problem in your own file")
     if problem != "elliptic" and (sensors or noise is not None):
         raise InputError("--sensors and --noise belong to the elliptic problem")
     keep_freed_memory()
-    out = out or Path(f"posterior-{problem}-{seed}")
+    out = out or Path(f"posterior-{Path(problem).stem}-{seed}")
+    if own and device == "auto":  # the file's own tensors are on the CPU unless it moves them
+        device = "cpu"
     chosen = solving.Options(out, seed, method, steps, minutes, device)
     with using_backend(backend):
-        if problem == "elliptic":
+        if own:
+            report = solving.solve_file(Path(problem), chosen, plot or ())
+        elif problem == "elliptic":
             posed = elliptic(sensors, noise, hints=TableHints(header, decimal))
             report = solving.solve_elliptic(posed, chosen, reference_size if reference else None)
         else:
             report = solving.solve_known(problem, dim, chosen)
-    print(json.dumps(report) if as_json else markdown_table(["criterion", "value"], report.items()))
+    print(json.dumps(report) if as_json else _tables(report))
     print(f"The map, this report and posterior.png are in {out}", file=sys.stderr)
+    if "faults" in report:
+        raise InputError(f"the {report['method']} map failed its check: {report['faults']}")
+
+
+def _tables(report: dict[str, Any]) -> str:
+    from dgm_core.io.markdown import markdown_table
+
+    rows = [item for item in report.items() if item[0] not in ("parameters", "faults")]
+    tables = [markdown_table(["criterion", "value"], rows)]
+    if parameters := report.get("parameters"):
+        header = ["parameter", *next(iter(parameters.values()))]
+        summaries = [(name, *summary.values()) for name, summary in parameters.items()]
+        tables.append(markdown_table(header, summaries))
+    return "\n\n".join(tables)

@@ -1,16 +1,20 @@
-"""A user's log density, checked at every call, and the affine maps that whiten it."""
+"""A user's log density, guarded at every call, and the affine maps that whiten it."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.distributions import Independent, Normal
+from torch.distributions import Distribution, Independent, Normal
 
 from dgm_core.errors import InputError
 
 LogDensity = Callable[[Tensor], Tensor]
-ROWS_AT_ONCE = 512
+MANY_DIMENSIONS = 100
+"""Beyond this, a population of particles costs too much."""
+ROWS_AT_ONCE, STRAY_SHARE = 512, 0.05
 
 
 class AffineMap(nn.Module):
@@ -50,58 +54,151 @@ class AffineMap(nn.Module):
                 "pair of a mean and a positive definite covariance"
             ) from None
 
+    @classmethod
+    def of_points(cls, points: Tensor) -> "AffineMap":
+        """The Gaussian with the mean and covariance of `points` [n, d]. Its root is triangular."""
+        mean, scale = points.mean(0), points.std(0).clamp(min=1e-30)
+        scaled = (points - mean) / scale
+        jitter = 1e-12 * torch.eye(len(mean)).to(points)
+        correlation = scaled.T @ scaled / (len(points) - 1) + jitter
+        return cls(mean, scale[:, None] * torch.linalg.cholesky(correlation))
+
     def forward(self, whitened: Tensor) -> Tensor:
         return torch.addmm(self.mean, whitened.to(self.root), self.root.T)
+
+    def invert(self, points: Tensor) -> Tensor:
+        """y [n, d] for `points` x [n, d]."""
+        whitened: Tensor = torch.linalg.solve(self.root, (points.to(self.root) - self.mean).T).T
+        return whitened
+
+    def log_jacobian(self) -> float:
+        """log |det root|."""
+        return float(torch.linalg.slogdet(self.root)[1])
+
+    def sample(self, count: int) -> Tensor:
+        """[count, d], from the Gaussian."""
+        return self.forward(torch.randn(count, len(self.mean), device=self.mean.device))
+
+    def log_prob(self, points: Tensor) -> Tensor:
+        """The Gaussian's log density [n] at `points` [n, d]."""
+        return standard_log_prob(self.invert(points)).sum(1) - self.log_jacobian()
 
     def then(self, mean: Tensor, root: Tensor) -> "AffineMap":
         """The composition y ↦ self(mean + root · y)."""
         return AffineMap(self.forward(mean[None])[0], self.root @ root.to(self.root))
 
 
-class Target:
-    """The log density in whitened coordinates: y [n, dim] ↦ log_density(affine(y)) [n]."""
+def standard_log_prob(values: Tensor) -> Tensor:
+    """The log density of N(0, 1), elementwise."""
+    return -(values.square() + math.log(2 * math.pi)) / 2
 
-    def __init__(self, log_density: LogDensity, affine: AffineMap) -> None:
-        self.log_density, self.affine = log_density, affine
+
+class Target:
+    """The log density in whitened coordinates: y [n, dim] ↦ log_density(affine(y)) [n].
+
+    A search visits points so extreme that any formula overflows, so NaN counts as −∞ here. The
+    final check reports a NaN that lies beside the posterior's mass.
+    """
+
+    def __init__(self, log_density: LogDensity, affine: AffineMap, differentiable: bool) -> None:
+        self.log_density, self.affine, self.differentiable = log_density, affine, differentiable
         self.dim, self.device = len(affine.mean), affine.mean.device
+        self.rows = ROWS_AT_ONCE * (4 if self.dim <= MANY_DIMENSIONS else 1)
 
     def within(self, mean: Tensor, root: Tensor) -> "Target":
         """The same density, whitened further by y ↦ mean + root · y."""
-        return Target(self.log_density, self.affine.then(mean, root))
+        affine = self.affine.then(mean, root)
+        return Target(self.log_density, affine, self.differentiable)
 
     def __call__(self, whitened: Tensor) -> Tensor:
-        """−∞ is allowed here, for a point outside the support."""
-        points = self.affine(whitened)
-        values = self.log_density(points)
-        if not isinstance(values, Tensor) or values.shape != (len(points),):
-            found = list(values.shape) if isinstance(values, Tensor) else type(values).__name__
-            raise InputError(
-                f"log_density must map {list(points.shape)} to [{len(points)}], not to {found}"
-            )
-        _refuse(values.isnan() | values.isposinf(), points, "log_density returned NaN or +inf")
-        return values
+        return _defined(self.log_density(self.affine(whitened)))
+
+    @torch.no_grad()
+    def raw_values(self, whitened: Tensor) -> Tensor:
+        """The log density [n], with any NaN or +∞, in the type and on the device of `whitened`."""
+        parts = [self.log_density(self.affine(rows)) for rows in whitened.split(self.rows)]
+        return torch.cat(parts).to(whitened)
+
+    def values(self, whitened: Tensor) -> Tensor:
+        """The log density [n], in the type and on the device of `whitened`."""
+        return _defined(self.raw_values(whitened))
 
     @torch.enable_grad()
+    def evaluate(self, whitened: Tensor) -> tuple[Tensor, Tensor]:
+        """The log density [n] and its gradient [n, dim], which is zero where there is none."""
+        if not self.differentiable:
+            return self.values(whitened), torch.zeros_like(whitened)
+        values, gradients = [], []
+        for rows in whitened.detach().split(self.rows):
+            found = self.log_density(self.affine(rows.requires_grad_()))
+            values.append(_defined(found.detach()))
+            some = found.requires_grad  # not if every row failed
+            gradients.append(torch.autograd.grad(found.sum(), rows)[0] if some else 0 * rows.data)
+        return torch.cat(values).to(whitened), torch.cat(gradients).nan_to_num(0.0, 0.0, 0.0)
+
     def score(self, whitened: Tensor) -> tuple[Tensor, Tensor]:
-        """The log density [n] and its gradient [n, dim] at `whitened`, both detached."""
-        parts = []
-        for rows in whitened.detach().split(ROWS_AT_ONCE):
-            values = self(rows.requires_grad_())
-            if not values.requires_grad:
-                raise InputError(
-                    "log_density must be differentiable: write it with torch operations"
-                )
-            (gradient,) = torch.autograd.grad(values.sum(), rows)
-            if not (finite := values.isfinite() & gradient.isfinite().all(1)).all():
-                _refuse(
-                    ~finite, self.affine(rows), "log_density or its gradient is NaN or infinite"
-                )
-            parts.append((values.detach(), gradient))
-        return torch.cat([part[0] for part in parts]), torch.cat([part[1] for part in parts])
+        """As `evaluate`, for training by gradients. A few stray rows are left out, as zeros."""
+        values, gradients = self.evaluate(whitened)
+        stray = ~values.isfinite()
+        if stray.float().mean() > STRAY_SHARE:
+            point = self.affine(whitened[stray][:1])[0]
+            if not point.isfinite().all():
+                raise InputError("training diverged: lower the learning rate")
+            raise InputError(
+                f"log_density is NaN or infinite at {place_of(point)}, where the map puts samples: "
+                "give support= for a bounded parameter"
+            )
+        return values.masked_fill(stray, 0), gradients.masked_fill(stray[:, None], 0)
 
 
-def _refuse(faulty: Tensor, points: Tensor, complaint: str) -> None:
-    if faulty.any():
-        first = [f"{value:.4g}" for value in points[faulty][0, :6].tolist()]
-        place = ", ".join([*first, "…"] if points.shape[1] > 6 else first)
-        raise InputError(f"{complaint} at ({place}): it must be defined everywhere")
+def _defined(values: Tensor) -> Tensor:
+    return values.nan_to_num(-math.inf, -math.inf, -math.inf)
+
+
+def checked_values(values: object, points: Tensor) -> Tensor:
+    """`values`, if they are a tensor with one entry for each row of `points`."""
+    if not isinstance(values, Tensor) or values.shape != (len(points),):
+        found = list(values.shape) if isinstance(values, Tensor) else type(values).__name__
+        raise InputError(
+            f"log_density must map {list(points.shape)} to [{len(points)}], not to {found}"
+        )
+    return values if values.is_floating_point() else values.to(points.dtype)
+
+
+def guarded(log_density: LogDensity) -> LogDensity:
+    """`log_density`, spared every point that is not finite, and NaN at points that it refuses."""
+
+    def halved_until_accepted(points: Tensor) -> Tensor:
+        try:
+            values = log_density(points)
+        except (ValueError, torch.linalg.LinAlgError):
+            if len(points) == 1:
+                return points.new_full((1,), math.nan)
+            return torch.cat([halved_until_accepted(half) for half in points.chunk(2)])
+        return checked_values(values, points)
+
+    def at(points: Tensor) -> Tensor:
+        if points.detach().sum().isfinite():
+            return halved_until_accepted(points)
+        finite = points.isfinite().all(1)
+        values = halved_until_accepted(points[finite]) if finite.any() else points.new_empty(0)
+        return values.new_full((len(points),), -math.inf).masked_scatter(finite, values)
+
+    return at
+
+
+@contextmanager
+def validation(enabled: bool) -> Iterator[None]:
+    """Whether `torch.distributions` checks its arguments, and so refuses a whole batch for one."""
+    before = Distribution._validate_args
+    Distribution.set_default_validate_args(enabled)
+    try:
+        yield
+    finally:
+        Distribution.set_default_validate_args(before)
+
+
+def place_of(point: Tensor) -> str:
+    """The first coordinates of `point` [dim], for a message."""
+    first = [f"{value:.4g}" for value in point[:6].tolist()]
+    return f"({', '.join([*first, '…'] if len(point) > 6 else first)})"

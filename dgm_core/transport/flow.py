@@ -10,13 +10,13 @@ from torch import Tensor, nn
 
 from dgm_core.networks.images import UNet
 from dgm_core.networks.tables import mlp
-from dgm_core.transport.density import AffineMap, Target
+from dgm_core.transport.density import AffineMap, Target, standard_log_prob
 
 DIRECTIONS, STEERED = 128, 12
 GRADIENT_SAMPLES, UNITS, WIDTH = 4096, 768, 64
 
 
-class Autoregressive(nn.Module):
+class Bend(nn.Module):
     """A masked affine autoregressive layer (Kingma et al., 2016), on points [n, size].
 
     It scales and shifts each coordinate by a function of the later, or of the earlier, ones. The
@@ -43,11 +43,24 @@ class Autoregressive(nn.Module):
 
     def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The moved points [n, size], and the log determinant [n] of the Jacobian."""
+        shift, log_scale = self._shift_and_log_scale(points)
+        return points * log_scale.exp() + shift, log_scale.sum(1)
+
+    def invert(self, moved: Tensor) -> Tensor:
+        """The points that go to `moved`. Each pass settles at least one more coordinate."""
+        points = moved
+        for _ in range(moved.shape[1]):
+            shift, log_scale = self._shift_and_log_scale(points)
+            points, before = (moved - shift) * (-log_scale).exp(), points
+            if torch.equal(points, before):
+                break
+        return points
+
+    def _shift_and_log_scale(self, points: Tensor) -> tuple[Tensor, Tensor]:
         value, gate = torch.addmm(self.bias, points, self.first * self.sees).chunk(2, 1)
         hidden = value * 2 * (gate / 4).tanh()
         shift, log_scale = (hidden @ (self.second * self.moves) * self.gain).chunk(2, 1)
-        log_scale = (log_scale / 2).tanh()
-        return points * log_scale.exp() + shift, log_scale.sum(1)
+        return shift, (log_scale / 2).tanh()
 
 
 class FieldSteering(nn.Module):
@@ -87,9 +100,7 @@ class Flow(nn.Module):
         size = min(dim, DIRECTIONS)
         self.steered = min(STEERED, size // 2)
         self.register_buffer("basis", torch.eye(dim, size))
-        self.bends = nn.ModuleList(
-            [Autoregressive(size, UNITS // 8, False), Autoregressive(size, UNITS, True)]
-        )
+        self.bends = nn.ModuleList([Bend(size, UNITS // 8, False), Bend(size, UNITS, True)])
         self.mixing = nn.Parameter(torch.zeros(size, size))
         self.offset = nn.Parameter(torch.zeros(size))
         self.shift, self.log_scale = nn.Parameter(torch.zeros(dim)), nn.Parameter(torch.zeros(dim))
@@ -131,16 +142,43 @@ class Flow(nn.Module):
         for layer in self.bends:
             inside, change = layer(inside)
             log_jacobian = log_jacobian + change
-        inside = inside @ (self.mixing.tril(-1) + self.mixing.diag().exp().diag()) + self.offset
+        inside = inside @ self._triangle() + self.offset
         points = (outside + inside @ self.basis.T) * self.log_scale.exp() + self.shift
         if self.steering is None:
             return points, log_jacobian
+        points, change = self._steer(points, self.steering, backwards=False)
+        return points, log_jacobian + change
+
+    def log_prob(self, points: Tensor) -> Tensor:
+        """The log density [n] of the samples, at `points` [n, dim]."""
+        points, log_jacobian = points.float(), self.mixing.trace() + self.log_scale.sum()
+        if self.steering is not None:
+            points, change = self._steer(points, self.steering, backwards=True)
+            log_jacobian = log_jacobian + change
+        points = (points - self.shift) * (-self.log_scale).exp()
+        inside = points @ self.basis
+        outside = points - inside @ self.basis.T
+        inside = (inside - self.offset) @ self._triangle().inverse()
+        for layer in reversed(self.bends):
+            assert isinstance(layer, Bend)
+            inside = layer.invert(inside)
+            log_jacobian = log_jacobian + layer(inside)[1]
+        return standard_log_prob(outside + inside @ self.basis.T).sum(1) - log_jacobian
+
+    def _triangle(self) -> Tensor:
+        return self.mixing.tril(-1) + self.mixing.diag().exp().diag()
+
+    def _steer(
+        self, points: Tensor, steering: FieldSteering, backwards: bool
+    ) -> tuple[Tensor, Tensor]:
+        """The coupling layer or its inverse, and the log determinant of the former."""
         axes = self.basis[:, : 2 * self.steered]
         steered, context = (points @ axes).chunk(2, 1)
         rest = points - steered @ axes[:, : self.steered].T
-        shift, log_scale = self.steering(rest, context)
-        steered = steered * log_scale.exp() + shift
-        return rest + steered @ axes[:, : self.steered].T, log_jacobian + log_scale.sum(1)
+        shift, log_scale = steering(rest, context)
+        scale = log_scale.exp()
+        steered = (steered - shift) / scale if backwards else steered * scale + shift
+        return rest + steered @ axes[:, : self.steered].T, log_scale.sum(1)
 
 
 def flow_loss(target: Target, flow: Flow, count: int) -> tuple[Tensor, dict[str, Tensor]]:

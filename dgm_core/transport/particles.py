@@ -1,74 +1,88 @@
-"""Tempered sequential Monte Carlo (Del Moral, Doucet and Jasra, 2006), for few dimensions.
+"""Tempered sequential Monte Carlo (Del Moral, Doucet and Jasra, 2006), with Hamiltonian moves.
 
-Its weights see how much mass each mode has, which no method that follows gradients can.
+Its weights see how much mass each mode has, which no method that only follows gradients can.
 """
+
+import math
 
 import torch
 from torch import Tensor
 
 from dgm_core.errors import InputError
-from dgm_core.transport.density import Target
+from dgm_core.transport.density import AffineMap, Target
+from dgm_core.transport.hamiltonian import Hamiltonian, State, metric_of
+from dgm_core.transport.importance import effective_size, log_mean
 
-KEPT_SHARE = 0.8
+KEPT_SHARE = 0.6
 """Each fall in temperature leaves this effective share of the particles."""
-MOVES, MAX_TEMPERATURES = 12, 2000
+TRAJECTORIES, MAX_TEMPERATURES, FARTHEST = 2, 2000, 1e18
 
 
-@torch.no_grad()
-def tempered_particles(target: Target, count: int) -> Tensor:
-    """Points [count, dim] of the target, carried from N(0, I) through N(0, I)¹⁻ᵝ · pᵝ."""
+def tempered_particles(target: Target, start: AffineMap, count: int) -> tuple[Tensor, float]:
+    """Points [count, dim] of the target p, carried from the Gaussian `start` through start¹⁻ᵝ · pᵝ.
 
-    def log_weights_at(points: Tensor) -> Tensor:
-        return target(points).double() + points.square().sum(1) / 2
+    A rough log of p's integral comes with them.
+    """
+    start, points = _inside_support(target, start, count)
+    inverse, kernel = start.root.inverse(), Hamiltonian(target.differentiable)
+    beta = log_evidence = 0.0
 
-    points = torch.randn(count, target.dim, dtype=torch.float64, device=target.device)
-    log_weights, beta = log_weights_at(points), 0.0
-    if log_weights.isfinite().sum() < 10 * target.dim:
-        raise InputError(
-            "log_density is -inf nearly everywhere: give a prior that covers its support"
+    def tempered(points: Tensor) -> tuple[Tensor, Tensor]:
+        values, scores = target.evaluate(points)
+        whitened = (points - start.mean) @ inverse.T
+        return (
+            beta * values - (1 - beta) * whitened.square().sum(1) / 2,
+            torch.addmm(scores, whitened, inverse, beta=beta, alpha=beta - 1),
         )
+
     for _ in range(MAX_TEMPERATURES):
+        log_weights = target.values(points) - start.log_prob(points)
         rise = _largest_rise(log_weights[log_weights.isfinite()], 1 - beta)
-        beta += rise
+        beta, log_evidence = beta + rise, log_evidence + log_mean(rise * log_weights)
         cumulative = (rise * log_weights).softmax(0).cumsum(0)
-        marks = (torch.arange(count, device=target.device) + torch.rand(()).double()) / count
-        chosen = torch.searchsorted(cumulative, marks * cumulative[-1]).clamp(max=count - 1)
-        points, log_weights = points[chosen], log_weights[chosen]
-        done = beta > 1 - 1e-12
-        for _ in range(MOVES * (8 if done else 1)):
-            proposed = points + _differences(points)
-            proposed_weights = log_weights_at(proposed)
-            log_odds = (
-                beta * (proposed_weights - log_weights)
-                + (points.square() - proposed.square()).sum(1) / 2
-            )
-            accepted = torch.rand_like(log_weights).log() < log_odds
-            points = proposed.where(accepted[:, None], points)
-            log_weights = proposed_weights.where(accepted, log_weights)
+        marks = (torch.arange(count) + torch.rand(()).double()) / count * cumulative[-1]
+        state = State.at(tempered, points[torch.searchsorted(cumulative, marks.to(cumulative))])
+        done = beta > 1 - 1e-15
+        moves = TRAJECTORIES * (3 if done else 1)
+        points = kernel.advance(tempered, state, metric_of(state), moves).points
         if done:
-            return points
-        if points.abs().max() > 1e9:
-            break
-    raise InputError("the samples do not settle: the density may have no finite integral")
+            return require_settling(points), log_evidence
+        require_settling(points)
+    raise _unsettled()
+
+
+def require_settling(points: Tensor) -> Tensor:
+    """`points`, unless they are running off to infinity."""
+    if not points.abs().max() < FARTHEST:
+        raise _unsettled()
+    return points
+
+
+def _unsettled() -> InputError:
+    return InputError(
+        "the samples do not settle: the density may have no finite integral, or a bounded "
+        "parameter may need support="
+    )
+
+
+def _inside_support(target: Target, start: AffineMap, count: int) -> tuple[AffineMap, Tensor]:
+    """`start`, narrowed until enough of its samples have a density, and those samples."""
+    for scale in (1, 0.3, 0.1, 0.03, 0.01, 1e-3):
+        narrowed = AffineMap(start.mean, scale * start.root)
+        points = narrowed.sample(count)
+        if target.values(points).isfinite().sum() >= min(count // 4, 4 * target.dim):
+            return narrowed, points
+    raise InputError(
+        "log_density is -inf or NaN nearly everywhere: give support=, or a prior that covers it"
+    )
 
 
 def _largest_rise(log_weights: Tensor, most: float) -> float:
-    rises = most * 0.7 ** torch.arange(120, dtype=torch.float64, device=log_weights.device)
-    low, high = 0, len(rises) - 1
-    while low < high:
-        middle = (low + high) // 2
-        kept = 1 / (rises[middle] * log_weights).softmax(0).square().sum() >= KEPT_SHARE * len(
-            log_weights
-        )
-        low, high = (low, middle) if kept else (middle + 1, high)
-    return float(rises[low])
-
-
-def _differences(points: Tensor) -> Tensor:
-    """Steps along the gap between two other points, which suits any scale and correlation.
-
-    A whole gap carries a point from one mode to another.
-    """
-    first, second = torch.randint(len(points), (2, len(points)), device=points.device)
-    lengths = (10 ** (0.4 - 2.4 * torch.rand_like(points[:, :1]))).clamp(max=1)
-    return lengths * (points[first] - points[second])
+    low, high = math.log(most) - 200, math.log(most)
+    if effective_size(most * log_weights) >= KEPT_SHARE * len(log_weights):
+        return most
+    for _ in range(14):
+        middle = (low + high) / 2
+        kept = effective_size(math.exp(middle) * log_weights) >= KEPT_SHARE * len(log_weights)
+        low, high = (middle, high) if kept else (low, middle)
+    return math.exp(low)

@@ -16,7 +16,14 @@ from dgm_core.ops import kernel_sums
 from dgm_core.transport.density import Target
 
 FIRST_TEMPERATURE, COOLED_BY = 1e-3, 0.6
-MEDIAN_POINTS = 128
+MEDIAN_POINTS, FEW_DIMENSIONS = 128, 12
+
+
+def svgd_generator(dim: int, field_shape: tuple[int, int] | None) -> nn.Module:
+    """The untrained network that suits samples of this size and shape."""
+    if field_shape:
+        return ResidualUNet(field_shape)
+    return DiscreteLatentGenerator(dim, 128, 768) if dim <= FEW_DIMENSIONS else ResidualMlp(dim)
 
 
 def stein_direction(points: Tensor, scores: Tensor) -> Tensor:

@@ -1,9 +1,10 @@
 """The figures of `dgm posterior`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.figure import Figure
 from torch import Tensor
 
@@ -12,7 +13,36 @@ from dgm_core.io.plotting import DATA_COLOUR, MODEL_COLOUR, panels
 from dgm_core.suite.figures import sample_panels
 from dgm_core.transport.problems.elliptic import Elliptic
 
-SHOWN_SAMPLES = 3
+SHOWN_SAMPLES, BINS = 3, 40
+
+
+def corner_figure(samples: Tensor, names: Sequence[str], title: str) -> Figure:
+    """Histograms of each column of `samples` [n, k] on the diagonal, and of each pair below it."""
+    side = max(1.3, 5 / len(names))
+    figure, grid = panels(len(names), len(names), side, side)
+    shades = LinearSegmentedColormap.from_list("samples", ["white", MODEL_COLOUR, "black"])
+    ends = samples.double().quantile(torch.tensor([0.003, 0.997]).double(), 0).T.tolist()
+    limits = [(low - (high - low) / 20, high + (high - low) / 20) for low, high in ends]
+    columns = samples.double().T.numpy()
+    for row, line in enumerate(grid):
+        for column, axes in enumerate(line):
+            if column > row:
+                axes.remove()
+                continue
+            if column == row:
+                axes.hist(columns[row], BINS, limits[row], color=MODEL_COLOUR)
+                axes.set(xlim=limits[row], yticks=[])
+            else:
+                box, norm = (limits[column], limits[row]), PowerNorm(0.5)
+                axes.hist2d(columns[column], columns[row], BINS, box, cmap=shades, norm=norm)
+                axes.locator_params("y", nbins=3)
+                axes.set_ylabel(names[row], parse_math=False)
+            axes.locator_params("x", nbins=3)
+            axes.set_xlabel(names[column], parse_math=False)
+            axes.tick_params(labelsize=8)
+            axes.label_outer()
+    figure.suptitle(title, parse_math=False)
+    return figure
 
 
 def snapshots_figure(snapshots: Mapping[str, Tensor], exact: Tensor) -> Figure:

@@ -1,7 +1,11 @@
-"""Fitting a map to a built-in problem, and checking it against a reference."""
+"""Fitting a map for `dgm posterior`, and reporting on it, against a reference if there is one.
+
+A map that fails its check gets its report and figure too, and the report says so.
+"""
 
 import json
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -10,24 +14,35 @@ from matplotlib.figure import Figure
 from torch import Tensor
 from torch.distributions import MultivariateNormal
 
+from dgm_core.data.tables import write_csv
 from dgm_core.data.toy import MIXTURES
+from dgm_core.errors import InputError
 from dgm_core.io.files import replace_atomically
 from dgm_core.io.model_file import ModelFormat
 from dgm_core.io.plotting import save_figure
 from dgm_core.randomness import seeded
 from dgm_core.training import Position, position_in
-from dgm_core.transport.criteria import Report, diversity, moment_errors, timed_samples
+from dgm_core.transport.criteria import (
+    Report,
+    diagnosis_report,
+    diversity,
+    moment_errors,
+    summaries,
+    timed_samples,
+)
 from dgm_core.transport.density import LogDensity
-from dgm_core.transport.fitting import MethodName, fit_transport_map
-from dgm_core.transport.maps import TransportMap
+from dgm_core.transport.fitting import TASK, MethodName, fit_transport_map
+from dgm_core.transport.maps import TransportMap, UnreliableMapError
 from dgm_core.transport.mcmc import Chains, pcn
 from dgm_core.transport.problems import figures, known
 from dgm_core.transport.problems.elliptic import Elliptic
+from dgm_core.transport.problems.own import own_problem
+from dgm_core.transport.support import checked_dim, checked_names, labels_of
 
 SAMPLES, EXACT_SAMPLES, SNAPSHOT_SAMPLES = 4000, 20_000, 2000
 SNAPSHOTS_AT = (0.0, 0.25, 0.4, 0.55)
 CHAINS = ModelFormat("dgm-chains", 1, "a set of MCMC chains")
-REPORT_FILE = "report.json"
+REPORT_FILE, SAMPLES_FILE, MAX_PLOTTED = "report.json", "samples.csv", 10
 
 
 @dataclass(frozen=True)
@@ -40,6 +55,31 @@ class Options:
     steps: int | None = None
     minutes: float | None = None
     device: str = "cpu"
+
+
+def solve_file(file: Path, options: Options, plotted: Sequence[str] = ()) -> Report:
+    """Fit a map to the posterior that the Python `file` defines, and report on it.
+
+    The run's folder also gets samples, and a corner plot of the `plotted` parameters or the first.
+    """
+    with own_problem(file) as arguments:
+        if plotted:
+            dim = checked_dim(arguments["dim"])
+            labels = labels_of(checked_names(arguments.get("names"), dim), dim)
+            if unknown := [name for name in plotted if name not in labels]:
+                raise InputError(f"{file} has no parameter {unknown[0]}: its first is {labels[0]}")
+        transport, report = _fit(options=options, **arguments)
+    samples = transport.sample(SAMPLES * (5 if transport.dim <= 100 else 1), options.seed)
+    report["parameters"] = summaries(samples, transport.labels)
+    shown = plotted or transport.labels[:MAX_PLOTTED]
+    title = file.name
+    if "faults" in report:
+        title += ": this map failed its check"
+        (options.out / SAMPLES_FILE).unlink(missing_ok=True)
+    else:
+        write_csv(options.out / SAMPLES_FILE, samples[:SAMPLES].numpy(), transport.labels)
+    columns = [transport.labels.index(name) for name in shown]
+    return _written(report, figures.corner_figure(samples[:, columns], shown, title), options.out)
 
 
 def solve_known(name: str, dim: int, options: Options) -> Report:
@@ -136,12 +176,16 @@ def solve_elliptic(problem: Elliptic, options: Options, reference_size: float | 
 def _fit(
     log_density: LogDensity, dim: int, options: Options, **more: Any
 ) -> tuple[TransportMap, Report]:
-    earlier, start = position_in(options.out, "transport").seconds, time.monotonic()
-    transport = fit_transport_map(log_density, dim, **asdict(options) | more)
+    earlier, start = position_in(options.out, TASK).seconds, time.monotonic()
+    try:
+        transport = fit_transport_map(log_density, dim, **asdict(options) | more)
+    except UnreliableMapError as error:
+        transport = error.transport
+    assert transport.diagnosis is not None
     return transport, {
         "method": transport.method,
         "training seconds": earlier + time.monotonic() - start,
-    }
+    } | diagnosis_report(transport.diagnosis)
 
 
 def _reference(problem: Elliptic, options: Options, size: float) -> Chains:
