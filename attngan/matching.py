@@ -3,6 +3,7 @@
 import heapq
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -98,16 +99,26 @@ class Matcher:
 
     @torch.inference_mode()
     def word_maps(self, image: Picture, caption: Caption) -> Tensor:
-        """[words, h, w]: where in the central square each word matches. Each map sums to 1."""
-        regions = self.encode_images([square(image, MAP_SIZE)], MAP_SIZE).regions[0]
-        cosines = F.normalize(self.encode_captions([caption]).words[0]) @ F.normalize(regions).T
-        side = round(len(regions) ** 0.5)
-        return (2 * GAMMA2 * cosines).softmax(1).unflatten(1, (side, side)).cpu()
+        """[words, h, w]: where in the central square each word adds to the match. Each sums to 1.
+
+        These are class activation maps (Zhou et al., 2016) for the change that each word makes to
+        the sentence's code. A word's own code holds much of its neighbours', and shows far less.
+        """
+        words = caption.words
+        shorter = [replace(caption, words=words[:k] + words[k + 1 :]) for k in range(len(words))]
+        codes = F.normalize(
+            self.encode_captions([caption, *(shorter if words[1:] else [])]).sentence
+        )
+        changes = codes[0] - codes[1:] if words[1:] else codes
+        last = self.backbone(to_tensor([square(image, MAP_SIZE)]).to(self.device)).maps[-1][0]
+        places = self.projections.image(last.flatten(1).T)
+        heat: Tensor = (changes @ (places - places.mean(0)).T).relu().square()
+        return F.normalize(heat, p=1).unflatten(1, last.shape[1:]).cpu()
 
     @torch.inference_mode()
-    def encode_images(self, images: Sequence[Image.Image], size: int | None = None) -> ImageCodes:
-        """Of the images' central squares, at `size` px or else the size that DAMSM trained on."""
-        pixels = to_tensor([square(image, size or self.model.matching_size) for image in images])
+    def encode_images(self, images: Sequence[Image.Image]) -> ImageCodes:
+        """Of the images' central squares, at the size that DAMSM trained on."""
+        pixels = to_tensor([square(image, self.model.matching_size) for image in images])
         features = self.backbone(pixels.to(self.device))
         return self.projections.forward(features.regions, features.pooled)
 
