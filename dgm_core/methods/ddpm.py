@@ -9,7 +9,7 @@ x + σε with σ² = (1 − ᾱ)/ᾱ. The sampler steps from σ to σ′, where 
 
 With η = 1 at every t, that is the paper's ancestral sampler.
 
-Aids: those of `denoising.py`, the cosine β schedule (Nichol and Dhariwal, 2021), with a larger β₁
+Aids: those of `diffusion.py`, the cosine β schedule (Nichol and Dhariwal, 2021), with a larger β₁
 on codes, and DDIM's sampler (Song et al., 2021), which visits fewer t.
 """
 
@@ -22,7 +22,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from dgm_core.methods.denoising import Denoising, DenoisingSettings, one_for_each
+from dgm_core.methods.diffusion import Diffusion, DiffusionSettings, one_for_each
 from dgm_core.settings import Share
 
 TIMESTEPS = 1000
@@ -32,7 +32,7 @@ Schedule = Literal["cosine", "linear"]
 
 
 @dataclass(frozen=True)
-class DdpmSettings(DenoisingSettings):
+class DdpmSettings(DiffusionSettings):
     """The denoiser's settings, the β schedule, and the sampler's noise."""
 
     eta: Share = 0.0
@@ -49,7 +49,7 @@ def betas(schedule: Schedule) -> Tensor:
     return (1 - kept[1:] / kept[:-1]).clamp(max=0.999)
 
 
-class Ddpm(Denoising[DdpmSettings], name="ddpm"):
+class Ddpm(Diffusion[DdpmSettings], name="ddpm"):
     """A denoiser that predicts the noise at each step of a β schedule."""
 
     for_tables = DdpmSettings(steps=6000, learning_rate=4e-3, width=96, levels=100, max_passes=1500)

@@ -1,80 +1,59 @@
-"""What `ncsn` and `ddpm` share: a network that estimates the noise ε in x + σε.
+"""A base for denoising methods: a denoiser D with EDM's preconditioning (Karras et al., 2022).
 
-That estimate gives the score too, as −ε/σ (Vincent, 2011). Each method has its own noise levels,
-loss and sampler.
+    min of  E (1 + 1/σ²) ‖D(x + σε, σ) − x‖²
 
-Aids: the network is preconditioned, and images are modelled through the codes of an autoencoder,
-which trains alongside (latent diffusion: Rombach et al., 2022).
+This is EDM's weighting for data of unit variance. log σ is uniform for tables, and triangular for
+images. The error is denoising score matching's (Vincent, 2011), since at a noisy point x̃ the score
+is (D − x̃)/σ² and the noise is (x̃ − D)/σ.
 """
 
+import math
 from dataclasses import dataclass
 from typing import TypeVar
 
 import torch
 from torch import Tensor
 
-from dgm_core.methods.base import Codes, Draw, Losses, Method, Settings
-from dgm_core.networks import CodeAutoencoder, Denoiser
+from dgm_core.methods.base import Draw, Losses, Method, Settings
+from dgm_core.networks import Denoiser
 from dgm_core.settings import Size
 
-CODE_NOISE = 0.2
-CODE_WIDTH, DRAWS_PER_CODE, UPDATES_ON_CODES = 12, 4, 2
-"""A denoiser of codes costs little, so it is wider, and sees each code under several noises."""
+LARGEST_SIGMA = 20.0
 
 
 @dataclass(frozen=True)
 class DenoisingSettings(Settings):
-    """What the two denoising methods share."""
+    """What denoising methods share."""
 
     levels: Size = 50
     """The noise levels that the sampler passes through."""
-    latent_size: Codes = 16
-    """For images: the size of the codes that are modelled. 0 models the pixels, with a U-net."""
 
 
 D = TypeVar("D", bound=DenoisingSettings)
 
 
 class Denoising(Method[D]):
-    """A denoiser, trained at many noise levels. A subclass gives `loss` and `generate`."""
-
-    @classmethod
-    def ignored_settings(cls, on_images: bool) -> set[str]:
-        return super().ignored_settings(on_images) | (set() if on_images else {"latent_size"})
+    """A denoiser, trained at many noise levels. A subclass gives `sample`."""
 
     def build(self) -> None:
-        size, width = self.settings.latent_size, self.settings.width
-        self.on_codes = self.on_images and size > 0
-        self.point_shape = (size,) if self.on_codes else self.shape
-        if self.on_codes:
-            self.autoencoder = CodeAutoencoder(self.shape, size, width, CODE_NOISE)
-            width *= CODE_WIDTH
-        self.denoiser = Denoiser(self.point_shape, width, plain=not self.aided)
+        self.denoiser = Denoiser(self.shape, self.settings.width)
 
-    def loss(self, points: Tensor) -> Tensor:
-        """The denoiser's scalar loss on clean `points` [n, *point_shape]."""
-        raise NotImplementedError
+    def sigma(self, time: Tensor) -> Tensor:
+        """Geometric, from below the data's resolution at time 0 to far above its extent at 1."""
+        smallest = math.log(0.08) if self.on_images else torch.log(self.resolution / 2)
+        return torch.exp(smallest * (1 - time) + math.log(LARGEST_SIGMA) * time)
 
-    def generate(self, count: int) -> Tensor:
-        """New points [count, *point_shape]."""
-        raise NotImplementedError
+    def falling_sigmas(self) -> Tensor:
+        """The sampler's noise levels [levels], largest first."""
+        return self.sigma(torch.linspace(1, 0, self.settings.levels, device=self.resolution.device))
 
     def losses(self, draw: Draw, progress: float) -> Losses:
-        if not self.on_codes:
-            yield "denoiser", self.loss(draw())
-            return
-        codes, error = self.autoencoder(draw())
-        yield "autoencoder", error
-        for _ in range(UPDATES_ON_CODES):
-            yield "denoiser", self.loss(codes.repeat(DRAWS_PER_CODE, 1))
+        data = draw()
+        times = torch.rand(2, len(data), *[1] * len(self.shape), device=data.device)
+        sigma = self.sigma(times.mean(0) if self.on_images else times[0])  # shapes form midway
+        error = self.denoiser(data + sigma * torch.randn_like(data), sigma) - data
+        yield "denoiser", (self.weight(sigma) * error.square()).mean()
 
-    def sample(self, count: int) -> Tensor:
-        points = self.generate(count)
-        samples: Tensor = self.autoencoder.decoder(points) if self.on_codes else points
-        return samples
-
-
-def one_for_each(points: Tensor, sigmas: Tensor) -> Tensor:
-    """A uniform draw from `sigmas` [levels] for each of `points` [n, ...], as [n, 1, ...]."""
-    shape = (len(points), *[1] * (points.dim() - 1))
-    return sigmas[torch.randint(len(sigmas), shape, device=sigmas.device)]
+    def weight(self, sigma: Tensor) -> Tensor:
+        """1/σ² makes it the error in ε. The 1 keeps the coarse levels, which set modes' shares."""
+        return 1 + sigma**-2

@@ -5,6 +5,7 @@
 A decoder must be able to undo E, which keeps the kernel k(E(x), E(x′)) characteristic. The paper
 has Gaussian kernels, clips E's weights at 0.01, and reconstructs both batches. Like its authors'
 code, that preset takes the MMD's root, and penalises features whose mean is lower on the data.
+The paper's E has batch norm, without which clipped features vanish. Here it acts on E's output.
 
 Aids: those of `adversarial.py`. As in Bińkowski et al. (2018), k is rational quadratic and a
 gradient penalty replaces clipping. That penalty is zero-centred, on a random projection of E.
@@ -78,5 +79,7 @@ class MmdGan(Adversarial[MmdGanSettings], name="mmd-gan"):
         """What the critic raises and the generator lowers, from its features [n, 16] of each."""
         if self.aided:
             return mmd2(real_codes, fake_codes, BANDWIDTHS, "rational_quadratic")
+        both = torch.cat([real_codes, fake_codes])
+        real_codes, fake_codes = F.batch_norm(both, None, None, training=True, eps=1e-20).chunk(2)
         wrong_sign = F.relu(fake_codes.mean(0) - real_codes.mean(0)).mean()
         return root_mmd(real_codes, fake_codes, PAPER_BANDWIDTHS) - PAPER_SIGN_WEIGHT * wrong_sign

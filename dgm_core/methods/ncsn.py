@@ -6,7 +6,7 @@ Annealed Langevin dynamics samples at each σ in turn, from large, where the mod
 weights can be seen, to small. The paper has ten levels from 1 to 0.01 of the pixels' range, and
 takes 100 steps of size σ²/5 at each, from uniform noise.
 
-Aids: those of `denoising.py`; more levels, from a larger σ, and a last denoising step (Song and
+Aids: those of `diffusion.py`; more levels, from a larger σ, and a last denoising step (Song and
 Ermon, 2020); and a step between levels that scales the noise down, or the chain would lag.
 """
 
@@ -19,13 +19,13 @@ from types import MappingProxyType
 import torch
 from torch import Tensor
 
-from dgm_core.methods.denoising import Denoising, DenoisingSettings, one_for_each
+from dgm_core.methods.diffusion import Diffusion, DiffusionSettings, one_for_each
 from dgm_core.methods.langevin import langevin
 from dgm_core.settings import Positive, Share, Size
 
 
 @dataclass(frozen=True)
-class NcsnSettings(DenoisingSettings):
+class NcsnSettings(DiffusionSettings):
     """The denoiser's settings, and those of annealed Langevin dynamics."""
 
     steps_per_level: Size = 10
@@ -35,7 +35,7 @@ class NcsnSettings(DenoisingSettings):
     """The first and the last, in standardised units, in which pixels span 2."""
 
 
-class Ncsn(Denoising[NcsnSettings], name="ncsn"):
+class Ncsn(Diffusion[NcsnSettings], name="ncsn"):
     """Denoising score matching at a series of noise levels, and annealed Langevin dynamics."""
 
     for_tables = NcsnSettings(steps=4000, batch_size=512, learning_rate=4e-3, width=96)

@@ -1,49 +1,37 @@
 """The methods as they were in version 1 of the model file, whose models and runs keep to them.
 
-There `ncsn` and `ddpm` both train on EDM's loss (Karras et al., 2022), with log σ uniform for
-tables and triangular for images, and sample through geometric levels:
-
-    min of  E (1 + 1/σ²) ‖D(x + σε, σ) − x‖²
+There `ncsn` and `ddpm` both keep the EDM loss and the noise levels of `denoising.py`.
 """
 
-import math
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from dgm_core.methods.base import Method
+from dgm_core.methods.base import Draw, Losses, Method
 from dgm_core.methods.ddpm import Ddpm, DdpmSettings
 from dgm_core.methods.denoising import Denoising
+from dgm_core.methods.diffusion import Diffusion
 from dgm_core.methods.ncsn import Ncsn, NcsnSettings
 from dgm_core.settings import override
 
-LARGEST_SIGMA, SMALLEST_FOR_IMAGES = 20.0, 0.08
 LATER_AIDS = {"whiten": False, "smoothing": False, "layer_norm": False}
 
 
-class _Edm(Denoising[Any]):
+class _Edm(Diffusion[Any]):
     @classmethod
     def ignored_settings(cls, on_images: bool) -> set[str]:
         return super().ignored_settings(on_images) | {"latent_size", "schedule", "sigmas"}
 
-    def sigma(self, time: Tensor) -> Tensor:
-        least = math.log(SMALLEST_FOR_IMAGES) if self.on_images else torch.log(self.resolution / 2)
-        return torch.exp(least * (1 - time) + math.log(LARGEST_SIGMA) * time)
+    def losses(self, draw: Draw, progress: float) -> Losses:
+        return Denoising.losses(self, draw, progress)
 
     def falling_sigmas(self) -> Tensor:
-        return self.sigma(torch.linspace(1, 0, self.settings.levels, device=self.resolution.device))
+        return Denoising.falling_sigmas(self)
 
     def precision(self, sigma: Tensor) -> Tensor:
         return sigma**-2
-
-    def loss(self, points: Tensor) -> Tensor:
-        times = torch.rand(2, len(points), *[1] * len(self.shape), device=points.device)
-        sigma = self.sigma(times.mean(0) if self.on_images else times[0])
-        error: Tensor = self.denoiser(points + sigma * torch.randn_like(points), sigma) - points
-        return ((1 + sigma**-2) * error.square()).mean()
 
 
 _ON_PIXELS: dict[str, Any] = {

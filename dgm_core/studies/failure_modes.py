@@ -56,8 +56,10 @@ def mode_collapse(options: StudyOptions, steps: int, pair: Any, preset: Preset) 
 def blur(options: StudyOptions, steps: int, pair: Any, preset: Preset) -> dict[str, float]:
     """The share of grey pixels in a VAE's and a WAE's samples of black and white digits."""
     findings, digits = {}, _two_tone_digits()
-    settings = {"preset": preset, "latent_size": 8, "batch_size": 64}
     for axes, method in zip(pair, ("vae", "wae"), strict=True):
+        settings = {"preset": preset, "latent_size": 8, "batch_size": 64}
+        if preset == "paper" and method == "vae":
+            settings["pixel_deviation"] = 1.0  # the usual N(x, I), whose cost is the WAE's
         samples = _fit_and_draw(axes, method, digits, options, steps, settings)
         grey = float(((samples - 0.5).abs() < 0.4).float().mean())
         findings[f"{titled(method, preset)}: grey pixels"] = grey

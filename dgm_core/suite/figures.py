@@ -75,5 +75,5 @@ def sample_panels(samples: Mapping[str, Tensor], data: Data) -> Figure:
         axes.set_axis_off()
     for axes, (title, drawn) in zip(grid.flat, samples.items(), strict=False):
         draw_samples(axes, drawn, data)
-        axes.set_title(title, parse_math=False)
+        axes.set_title(title, parse_math=False, fontsize=10)
     return figure

@@ -29,6 +29,8 @@ from dgm_core.training.run import MODEL_FILE
 
 FORMAT = ModelFormat("dgm", 2, "a model from dgm train")
 MAX_SAMPLE_VALUES = 2**29
+DIVERGED = 1e9
+"""In standardised units. Decoding would hide such values at the edge of the data's range."""
 ROWS_AT_ONCE, IMAGES_AT_ONCE = 4096, 64
 
 
@@ -194,7 +196,7 @@ class Model:
 
     def _draw(self, count: int) -> Tensor:
         standard = self.method.sample(count)
-        if not standard.isfinite().all():
+        if not (standard.abs() < DIVERGED).all():
             raise InputError(
                 f"the sampler of this {self.method.name} model diverges: train it with another "
                 "budget or seed, or use another method"

@@ -76,7 +76,9 @@ def test_a_plugin_trains_and_is_needed_to_sample(dgm):
     def in_new_process(command):
         return python("-m", "dgm_core", *command.split(), cwd=Path.cwd(), PYTHONPATH=str(ROOT))
 
-    trained = in_new_process("train mean --plugin mean.py --data table.csv --out run")
+    trained = in_new_process(
+        "train mean --plugin mean.py --data table.csv --out run --set smoothing=false"
+    )
     assert trained.returncode == 0, trained.stderr
     assert "mean" in dgm("sample run --out a.npy", fails=True)
     in_new_process("sample run -n 3 --plugin mean.py --out a.npy")

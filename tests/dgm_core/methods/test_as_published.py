@@ -7,6 +7,7 @@ import dgm_core
 from dgm_core.errors import InputError
 from dgm_core.methods import METHODS
 from dgm_core.methods.ddpm import betas
+from dgm_core.methods.denoising import Denoising, DenoisingSettings
 from dgm_core.networks.tables import FourierFeatures, Generator
 
 
@@ -87,6 +88,19 @@ def test_the_paper_preset_has_no_aids_and_its_model_loads(name, shape, tmp_path)
     assert not model.smoothing and getattr(model.scaling, "whitening", None) is None
     model.save(tmp_path / "model.safetensors")
     torch.testing.assert_close(dgm_core.load(tmp_path).sample(3, 0), model.sample(3, 0))
+
+
+def test_a_users_own_denoising_method_needs_only_a_sampler(monkeypatch):
+    class OneStep(Denoising):
+        name, for_tables = "one-step", DenoisingSettings(steps=2, width=4)
+
+        def sample(self, count):
+            return self.denoiser(self.noise(count, *self.shape), self.falling_sigmas()[-1])
+
+    monkeypatch.setitem(METHODS, OneStep.name, OneStep)
+    assert dgm_core.fit("one-step", torch.randn(30, 2), 0).sample(3).shape == (3, 2)
+    with pytest.raises(InputError, match="no paper preset"):
+        dgm_core.fit("one-step", torch.randn(30, 2), preset="paper")
 
 
 def test_a_run_keeps_its_preset_and_the_papers_has_no_average(tmp_path):
