@@ -76,7 +76,7 @@ def test_prompts_ask_for_the_colours_that_their_words_say(data):
             asked.add(colour)
     assert len(asked) > 30
     named = [text for text in texts if "finch" in text]
-    alone = [text for text in named if not set(COLOURS) & set(text.split())]
+    alone = [text for text in named if "wings" not in text]
     assert 10 < len(alone) < 40 and 10 < len(named) - len(alone) < 40
 
 

@@ -20,6 +20,7 @@ from attngan.models.heads import Logits
 from attngan.pose.pose import pose_of
 from attngan.pose.skeleton import Skeleton
 from attngan.training.losses import LOSSES, Step
+from attngan.training.losses.classes import Prototypes
 from attngan.training.losses.parts import COLOUR_TOLERANCE
 
 SKELETON = Skeleton(("head", "tail"))
@@ -30,7 +31,7 @@ GREY = torch.zeros(1, 3, 128, 128)
 def loss(name, images, *, photos=GREY, attention=None, moments=(None, None), **fields):
     output = GeneratorOutput({images.shape[-1]: images}, attention, *moments)
     fields = {"real": None, "fake": None, "pose": pose_of(GREY, KEYPOINTS)} | fields
-    context = SimpleNamespace(data=SimpleNamespace(skeleton=SKELETON))
+    context = SimpleNamespace(device="cpu", data=SimpleNamespace(skeleton=SKELETON))
     return float(LOSSES[name](context, None)(Step(0, photos, None, None, output, **fields)))
 
 
@@ -90,7 +91,7 @@ def test_paired_features_count_on_the_subject_alone():
 
 def test_a_part_takes_the_colour_asked_for_or_else_the_photos():
     asked = torch.tensor([[[1.0, 1, 1], [math.nan] * 3]])
-    prompts = Prompts(None, 1, asked, torch.tensor([[2.0, 0.1]]), None)
+    prompts = Prompts(None, 1, asked, torch.tensor([[2.0, 0.1]]), *[None] * 4)
     photos, both = painted(-1, 40, 88), painted(1, 40, 50) + painted(-1, 78, 88)
     assert loss("part_colour", both, photos=photos, prompts=prompts) == 0
     expected = (2 + 0.1) * (1 - COLOUR_TOLERANCE) / 2
@@ -98,7 +99,7 @@ def test_a_part_takes_the_colour_asked_for_or_else_the_photos():
 
 
 def test_attention_is_drawn_to_a_parts_own_words():
-    prompts = Prompts(None, 0, None, None, torch.tensor([[[1.0, 0, 0], [0, 0, 0]]]))
+    prompts = Prompts(None, 0, None, None, torch.tensor([[[1.0, 0, 0], [0, 0, 0]]]), *[None] * 3)
     weights = torch.tensor([0.25, 0.7, 0.05]).view(1, 3, 1, 1).expand(1, 3, 8, 8)
     found = loss("attention", GREY, attention={16: weights}, prompts=prompts)
     assert found == pytest.approx(math.log(4), abs=1e-3)
@@ -114,3 +115,15 @@ def test_augmentation_moves_keypoints_with_the_pixels(size, view_size):
     bright = (augmentation.of_images(images)[0, 0] > 0.45).nonzero().float().mean(0).flip(0)
     moved = augmentation.of_keypoints(keypoints)[0, 0, :2] * view_size
     assert moved.tolist() == pytest.approx((bright + 0.5).tolist(), abs=0.6)
+
+
+def test_prototypes_are_class_means_about_the_mean_of_all():
+    features, labels = torch.randn(12, 5, generator=torch.manual_seed(0)) + 9, torch.arange(12) % 3
+    prototypes = Prototypes(4, 5)
+    for rows in torch.arange(12).split(5):
+        prototypes.add(features[rows], labels[rows])
+    centred = features - features.mean(0)
+    means = torch.stack([centred[labels == label].mean(0) for label in range(3)])
+    expected = torch.cosine_similarity(centred[:, None], means, dim=2)
+    torch.testing.assert_close(prototypes(features)[:, :3], expected, atol=1e-4, rtol=0)
+    assert not prototypes(features)[:, 3].any()
