@@ -42,7 +42,9 @@ def train(
 
     keep_freed_memory()
     import_plugins(plugin)
-    settings = read_changes(config, changes or []) | ({"preset": preset} if preset else {})
+    settings = read_changes(config, changes or [])
+    if preset:
+        settings["preset"] = preset
     override(method_named(method).for_tables, settings)  # refuse a misspelt one before loading
     if "steps" in settings and (steps or minutes):
         raise InputError("give one budget: the setting steps, --steps or --minutes")

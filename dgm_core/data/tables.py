@@ -108,7 +108,7 @@ def _from_text(file: CsvFile, hints: TableHints) -> Data:
     start = headers.index_columns(header, rows) if header else 0
     end = headers.span(first) if header else max(headers.span(first), headers.usual_span(rows))
     used = [n for n in range(start, end) if first[n] or any(row[n] for row in rows.values())]
-    check_size((np.count_nonzero(file.widths), len(used)), file.name)
+    check_size((int(np.count_nonzero(file.widths)), len(used)), file.name)
     file.check_rows(header_line or next(iter(rows)), end)
     names = tuple(header[place] or f"column {place + 1}" for place in used) if header else None
     roles = hints.roles_of(names, len(used))

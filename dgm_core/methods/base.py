@@ -89,7 +89,7 @@ class Method(nn.Module, Generic[S]):
     @classmethod
     def defaults(cls, on_images: bool, preset: Preset = "default") -> S:
         """The settings that a run starts from."""
-        usual: S = cls.for_images if on_images else cls.for_tables  # type: ignore[misc]
+        usual: S = cls.for_images if on_images else cls.for_tables
         if preset != "paper":
             return usual
         if cls.as_published is None:

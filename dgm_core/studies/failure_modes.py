@@ -41,7 +41,7 @@ def mode_collapse(options: StudyOptions, steps: int, pair: Any, preset: Preset) 
     """The modes that a GAN and a WGAN-GP find. Each is drawn on one of the `pair` of axes."""
     findings: dict[str, float] = {}
     for axes, method in zip(pair, ("gan", "wgan-gp"), strict=True):
-        settings = {"preset": preset, "batch_size": 128}
+        settings: dict[str, Any] = {"preset": preset, "batch_size": 128}
         if preset == "paper":  # momentum, which the first GAN had, sets off the collapse
             settings |= {"learning_rate": 2e-3, "betas": (0.9, 0.999)}
         if preset == "paper" and method == "wgan-gp":
@@ -57,7 +57,7 @@ def blur(options: StudyOptions, steps: int, pair: Any, preset: Preset) -> dict[s
     """The share of grey pixels in a VAE's and a WAE's samples of black and white digits."""
     findings, digits = {}, _two_tone_digits()
     for axes, method in zip(pair, ("vae", "wae"), strict=True):
-        settings = {"preset": preset, "latent_size": 8, "batch_size": 64}
+        settings: dict[str, Any] = {"preset": preset, "latent_size": 8, "batch_size": 64}
         if preset == "paper" and method == "vae":
             settings["pixel_deviation"] = 1.0  # the usual N(x, I), whose cost is the WAE's
         samples = _fit_and_draw(axes, method, digits, options, steps, settings)
