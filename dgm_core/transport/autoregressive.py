@@ -15,6 +15,7 @@ from dgm_core.transport.density import standard_log_prob
 from dgm_core.transport.regression import FEATURES, LocationScale, features_of
 
 UNITS, BATCH, WARM_UP, EM_STEPS = 96, 256, 20, 25
+NO_STRETCH = 1e-6
 
 
 class Trace(NamedTuple):
@@ -37,6 +38,7 @@ class Conditionals(nn.Module):
 
     sees: Tensor
     feeds: Tensor
+    rates: Tensor
 
     def __init__(self, dim: int) -> None:
         super().__init__()
@@ -48,6 +50,7 @@ class Conditionals(nn.Module):
         self.register_buffer("sees", (sources < cuts[:, None]).float(), persistent=False)
         feeds = (torch.cat([sources + 1, cuts]) <= outputs).float()
         self.register_buffer("feeds", feeds, persistent=False)
+        self.register_buffer("rates", torch.full((2, dim, 1), NO_STRETCH))
         spread = self.sees / (1 + sources).sqrt()
         spread = spread / spread.norm(dim=1, keepdim=True)
         self.first = nn.Parameter(1.5 * spread * torch.randn(2, UNITS, 2 * dim))
@@ -57,7 +60,13 @@ class Conditionals(nn.Module):
 
     @torch.no_grad()
     def start_at(self, residuals: Tensor) -> None:
-        """Fit each row of `residuals` [dim, n] by itself, with expectation-maximisation."""
+        """Fit each row of `residuals` [dim, n] by itself: its stretch, and then its Gaussians."""
+        ranked, rates = residuals.sort(1).values, torch.linspace(0.15, 1, 18)
+        for side, sizes in zip(self.rates, (-ranked, ranked.flip(1)), strict=True):
+            far, near = ((rates * sizes[:, len(sizes.T) // n, None]).expm1() for n in (1000, 10))
+            short = far < 3.09 / 1.28 * near  # a Gaussian's ratio of those two quantiles
+            side.copy_((rates * short).amax(1, keepdim=True).clamp(min=NO_STRETCH))
+        residuals = self.stretched(residuals)[0]
         slices = residuals.sort(1).values.tensor_split(self.count, 1)
         logits, means, log_scales = self.bias.unflatten(1, (3, -1)).unbind(1)
         means.copy_(torch.stack([each.mean(1, keepdim=True) for each in slices], 1) * 0.8)
@@ -71,6 +80,22 @@ class Conditionals(nn.Module):
             variances = shares @ residuals[..., None].square() - means.square()
             log_scales.copy_(variances.clamp(min=1e-4).log() / 2)
         logits -= logits.logsumexp(1, keepdim=True)
+
+    def stretched(self, residuals: Tensor) -> tuple[Tensor, Tensor]:
+        """`residuals` [dim, n] with their short tails drawn out, and the log Jacobian [n].
+
+        The log of a positive parameter often ends abruptly. A Gaussian tail there would spoil the
+        parameter's own deviation.
+        """
+        rates = self.rates[0].where(residuals < 0, self.rates[1])
+        growth = rates * residuals.float().abs()
+        return residuals.sign().float() * growth.expm1() / rates, growth.sum(0)
+
+    def shrunk(self, stretched: Tensor, index: int) -> tuple[Tensor, Tensor]:
+        """The inverse of `stretched` for one coordinate [n], with the same log Jacobian."""
+        rates = self.rates[0, index].where(stretched < 0, self.rates[1, index])
+        growth = (rates * stretched.abs()).log1p()
+        return stretched.sign() * growth / rates, growth
 
     def hidden(self, inputs: Tensor, units: slice = slice(None)) -> Tensor:
         """These gated `units` [units, n], for `inputs` [2 dim, n]."""
@@ -138,8 +163,9 @@ class Autoregressive(nn.Module):
         values, residuals, log_jacobian = self.layer.encode(points)
         if self.network is None:
             return standard_log_prob(residuals).sum(0) - log_jacobian
-        terms, _ = _terms(residuals.float(), self.network(_inputs(values, residuals).flatten(0, 1)))
-        return _log_sum(terms).sum(0) - log_jacobian
+        stretched, growth = self.network.stretched(residuals)
+        terms, _ = _terms(stretched, self.network(_inputs(values, residuals).flatten(0, 1)))
+        return _log_sum(terms).sum(0) + growth - log_jacobian
 
     @torch.no_grad()
     def trace(self, points: Tensor) -> Trace:
@@ -149,11 +175,12 @@ class Autoregressive(nn.Module):
             logs = standard_log_prob(noise)
             return Trace(points.T, logs.sum(0) - log_jacobian, noise, 0 * noise.long(), logs)
         mixtures = self.network(_inputs(values, noise).flatten(0, 1))
-        terms, implied = _terms(noise.float(), mixtures)
+        stretched, growth = self.network.stretched(noise)
+        terms, implied = _terms(stretched, mixtures)
         labels = _drawn(terms.log_softmax(1))
         noise = implied.gather(1, labels)[:, 0].double()
         log_choices = mixtures[0].gather(1, labels)[:, 0] + standard_log_prob(noise)
-        log_prob = _log_sum(terms).sum(0) - log_jacobian
+        log_prob = _log_sum(terms).sum(0) + growth - log_jacobian
         return Trace(points.T, log_prob, noise, labels[:, 0], log_choices)
 
     @torch.no_grad()
@@ -176,8 +203,9 @@ class Autoregressive(nn.Module):
                 mixtures = self.network.one(inputs, hidden, index)
                 label = labels[index].where(labels[index] >= 0, _drawn(mixtures[0]))
                 log_weight, mean, log_scale = (each.gather(0, label)[0] for each in mixtures)
-                residual = mean + log_scale.exp() * residual
-                log_prob += _log_sum(_terms(residual.float(), mixtures)[0])
+                stretched = mean + log_scale.exp() * residual
+                residual, growth = self.network.shrunk(stretched, index)
+                log_prob += _log_sum(_terms(stretched.float(), mixtures)[0]) + growth
                 labels[index], log_choices[index] = label[0], log_choices[index] + log_weight
             location, log_scale = layer.predict(design, index)
             value, first = location + log_scale.exp() * residual, 1 + FEATURES * index
@@ -200,7 +228,7 @@ class Autoregressive(nn.Module):
             self.network = Conditionals(self.dim)
             self.network.start_at(residuals[:, :8192].float())
         rows = torch.cat(
-            [_inputs(values, residuals).flatten(0, 1), residuals.float()]
+            [_inputs(values, residuals).flatten(0, 1), self.network.stretched(residuals)[0]]
         ).T.contiguous()
         network = self.network
         quick = [network.first, network.first_bias, network.bias]

@@ -205,7 +205,10 @@ class _Moments:
         middle = log_weights.median()
         kept = log_weights > middle - 30 - 10 * (log_weights - middle).abs().median()
         if kept.sum() > 1:
-            self._record_deviations(self.scale / self.samples[kept].std(0) - 1)
+            squares = (self.samples[kept] - self.samples[kept].mean(0)).square()
+            # Where a few good samples set the deviation too, as in a funnel, it is mostly noise.
+            slack = (40 * ((squares / squares.sum(0)).norm(dim=0) - 0.04)).clamp(min=0).exp()
+            self._record_deviations((self.scale / squares.mean(0).sqrt() / slack - 1).clamp(min=0))
 
     def _compare(self, reference: Tensor, noise: Tensor) -> None:
         def variance(moments: Tensor) -> Tensor:

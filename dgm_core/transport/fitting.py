@@ -118,12 +118,10 @@ def fit_transport_map(
                 )
                 if kind == "mixture":
                     found = job.mixture()
+                elif kind == "flow":
+                    found = job.flow(field_shape)
                 else:
-                    found = (
-                        job.svgd(generator, field_shape)
-                        if kind == "svgd"
-                        else job.flow(field_shape)
-                    )
+                    found = job.svgd(generator, field_shape)
                 if folder:
                     on_first(lambda: found.save(folder / MODEL_FILE))
     return found.approved()
@@ -187,7 +185,6 @@ class _Job:
             start = AffineMap(start.mean, start.root.maximum(reach.diag()))
         target = posterior.seen_through(AffineMap(torch.zeros(dim), torch.eye(dim)))
         refinement = Refinement(target, start, self.size, self.learning_rate)
-
         found: TransportMap | None = None
 
         def so_far() -> TransportMap:

@@ -76,7 +76,7 @@ class Population:
             # Even an exact family is rejected now and then, for its coefficients' sampling error.
             chance = 0.8 * math.sqrt(target.dim * (target.dim + 3) / 2 / fitted_to)
             ready = progress.settled >= 2
-            progress.done = ready and progress.acceptance > 0.98 - chance
+            progress.done = ready and progress.acceptance > 0.98 - chance and self._looks_normal()
             if progress.done or not (ready or progress.rounds >= REGRESSION_ROUNDS):
                 return
         elif progress.settled >= 2:
@@ -84,6 +84,13 @@ class Population:
             progress.done = stalled or progress.acceptance > 0.9
         progress.trainings += 1
         self.model.learn(self.pool, steps, learning_rate / (3 if progress.done else 1))
+
+    def _looks_normal(self) -> bool:
+        """Whether every residual has about a Gaussian's third and fourth moments."""
+        residuals = self.model.layer.encode(self.pool)[1].clamp(-4.5, 4.5)
+        third, fourth = residuals.pow(3).mean(1), residuals.pow(4).mean(1)
+        noise = 1 / math.sqrt(len(self.pool))
+        return bool(third.abs().max() < 16 * noise and (fourth - 3).abs().max() < 60 * noise)
 
     def _regress(self, target: Target) -> None:
         unsure = self.progress.rounds < 3 or self.progress.acceptance < 0.6

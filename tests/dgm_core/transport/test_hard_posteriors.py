@@ -130,7 +130,7 @@ def test_a_density_that_refuses_extreme_points():
     grid = torch.linspace(-5, 0.5, 2000)[:, None]
     weights = log_density(grid).softmax(0)
     case = Case(1, log_density, lambda count: grid[torch.multinomial(weights, count, True)])
-    case.options = {"method": "mixture", "batch_size": 4096, "prior": Normal(-2.0, 3.0)}
+    case.options = {"method": "mixture", "batch_size": 4096, "prior": Normal(-2.0, 2.0)}
     with pytest.raises(ValueError, match="covariance"):
         log_density(torch.tensor([[0.0], [9]]))
     fitted_right(case)

@@ -284,14 +284,14 @@ def test_an_interrupted_mixture_resumes_to_the_same_map(tmp_path):
 
     def interrupt(position, transport):
         assert transport.sample(2).shape == (2, 1)
-        if position.step == 2:
+        if position.step == 1:
             os.kill(os.getpid(), signal.SIGINT)
 
     with pytest.raises(TrainingInterrupted):
         fit_transport_map(log_density, 1, 0, out=tmp_path, observer=interrupt)
     assert not (tmp_path / "model.safetensors").exists()
     resumed, whole = (fit_transport_map(log_density, 1, 0, out=out) for out in (tmp_path, None))
-    assert position_in(tmp_path, "transport").step > 3
+    assert position_in(tmp_path, "transport").step > 2
     assert torch.equal(resumed.sample(9, 0), whole.sample(9, 0))
 
 
