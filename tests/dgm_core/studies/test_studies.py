@@ -46,7 +46,7 @@ def test_a_plain_gan_collapses_where_wgan_gp_does_not():
 
 
 def test_a_vae_blurs_more_than_a_wae():
-    found = findings(failure_modes.blur, 600, "paper")
+    found = findings(failure_modes.blur, 1000, "paper")
     assert found["vae (paper): grey pixels"] > 1.2 * found["wae (paper): grey pixels"]
 
 
