@@ -1,6 +1,7 @@
 """Choosing between the fused kernels and torch."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +10,7 @@ import torch
 import dgm_core
 from dgm_core.errors import InputError
 from dgm_core.ops import kernel_report, kernels, mmd2, using_backend
-from dgm_core.transport import TransportMap, fit_transport_map
+from dgm_core.transport import TransportMap, UnreliableMapError, fit_transport_map
 from tests.support import needs_kernels
 
 pytestmark = needs_kernels
@@ -63,7 +64,9 @@ def test_models_and_maps_keep_their_backend(backend, tmp_path):
         images, small = torch.rand(6, 1, 8, 8), {"width": 4, "batch_size": 2, "levels": 2}
         made.append(dgm_core.fit("ddpm", images, steps=1, backend=backend, **small))
         field = {"method": "svgd", "field_shape": (4, 4), "steps": 1, "backend": backend}
-        made.append(fit_transport_map(lambda x: -x.square().sum(1), 16, **field))
+        with pytest.raises(UnreliableMapError) as failed:  # after one step
+            fit_transport_map(lambda x: -x.square().sum(1), 16, **field)
+        made.append(replace(failed.value.transport, diagnosis=None))
 
     made = []
     assert runs_fused(train) == (backend == "fused")
