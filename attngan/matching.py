@@ -113,7 +113,7 @@ class Matcher:
         last = self.backbone(to_tensor([square(image, MAP_SIZE)]).to(self.device)).maps[-1][0]
         places = self.projections.image(last.flatten(1).T)
         heat: Tensor = (changes @ (places - places.mean(0)).T).relu().square()
-        return F.normalize(heat, p=1).unflatten(1, last.shape[1:]).cpu()
+        return F.normalize(heat, p=1).view(len(words), *last.shape[1:]).cpu()
 
     @torch.inference_mode()
     def encode_images(self, images: Sequence[Image.Image]) -> ImageCodes:

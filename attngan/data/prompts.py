@@ -128,15 +128,12 @@ class PromptWriter:
             rows.append(prompt)
             floors.append(floor)
             names_class.append(named)
-        *targets, origins = self._targets(rows, floors, size - recoloured)
-        targets = [t.to(device, non_blocking=True) for t in (*targets, torch.tensor(names_class))]
-        return Prompts(
-            self._tokens([row.words for row in rows]),
-            recoloured,
-            *targets,
-            originals=self._tokens(originals),
-            origins=origins.to(device, non_blocking=True),
+        targets = *self._targets(rows, floors, size - recoloured), torch.tensor(names_class)
+        colours, weights, part_words, origins, names = (
+            target.to(device, non_blocking=True) for target in targets
         )
+        tokens, plain = self._tokens([row.words for row in rows]), self._tokens(originals)
+        return Prompts(tokens, recoloured, colours, weights, part_words, names, plain, origins)
 
     def _tokens(self, rows: list[list[str]]) -> Tokens:
         return pad_captions([[self.data.vocabulary.ids[word] for word in words] for words in rows])
