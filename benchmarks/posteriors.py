@@ -9,7 +9,7 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -33,8 +33,8 @@ Result = dict[str, Any]
 class Model:
     """Normal priors on unbounded parameters, and a likelihood for NumPy, JAX or torch, as `xp`."""
 
-    prior_means: list[float]
-    prior_scales: list[float]
+    prior_means: Sequence[float]
+    prior_scales: Sequence[float]
     log_likelihood: Callable[..., Array]
     """Of `xp`, points [n, dim] and the `data`."""
     data: tuple[Array, ...]
@@ -226,7 +226,8 @@ def measured(sampler: Callable[..., Result], name: str, seed: int, kept: Path | 
     load_libraries(sampler)
     with threadpool_limits(1):
         start = time.process_time()
-        result = sampler(model, seed) | {"seconds": time.process_time() - start}
+        result = sampler(model, seed)
+        result["seconds"] = time.process_time() - start
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)
         np.savez(path, **result)

@@ -101,7 +101,8 @@ class Conditionals(nn.Module):
         """These gated `units` [units, n], for `inputs` [2 dim, n]."""
         weights = self.first[:, units] * self.sees[units]
         value, gate = weights @ inputs + self.first_bias[:, units]
-        return value * gate.sigmoid()
+        gated: Tensor = value * gate.sigmoid()
+        return gated
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Log weights, means and log scales, each [dim, count, n], for `inputs` [2 dim, n]."""

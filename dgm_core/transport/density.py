@@ -15,6 +15,8 @@ LogDensity = Callable[[Tensor], Tensor]
 MANY_DIMENSIONS = 100
 """Beyond this, a population of particles costs too much."""
 ROWS_AT_ONCE, STRAY_SHARE = 512, 0.05
+REFUSALS = (ValueError, torch.linalg.LinAlgError)  # type: ignore[attr-defined]
+"""What a density raises for a point at which it is not defined."""
 
 
 class AffineMap(nn.Module):
@@ -171,7 +173,7 @@ def guarded(log_density: LogDensity) -> LogDensity:
     def halved_until_accepted(points: Tensor) -> Tensor:
         try:
             values = log_density(points)
-        except (ValueError, torch.linalg.LinAlgError):
+        except REFUSALS:
             if len(points) == 1:
                 return points.new_full((1,), math.nan)
             return torch.cat([halved_until_accepted(half) for half in points.chunk(2)])

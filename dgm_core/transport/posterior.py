@@ -11,6 +11,7 @@ from torch.distributions import Normal
 
 from dgm_core.errors import InputError
 from dgm_core.transport.density import (
+    REFUSALS,
     AffineMap,
     LogDensity,
     Target,
@@ -74,7 +75,7 @@ def _working_type(log_density: LogDensity, centre: Tensor, bounds: Bounds) -> to
         advice = "give support= for a bounded parameter"
         try:
             values = log_density(points)
-        except (ValueError, torch.linalg.LinAlgError) as error:
+        except REFUSALS as error:
             cause = str(error).partition("\n")[0]
             raise InputError(f"log_density fails {where} ({cause}): {advice}") from error
         if not (checked_values(values, points) < math.inf).all():
