@@ -21,8 +21,7 @@ def corner_figure(samples: Tensor, names: Sequence[str], title: str) -> Figure:
     side = max(1.3, 5 / len(names))
     figure, grid = panels(len(names), len(names), side, side)
     shades = LinearSegmentedColormap.from_list("samples", ["white", MODEL_COLOUR, "black"])
-    ends = samples.double().quantile(torch.tensor([0.003, 0.997]).double(), 0).T.tolist()
-    limits = [(low - (high - low) / 20, high + (high - low) / 20) for low, high in ends]
+    limits = samples.double().quantile(torch.tensor([0.001, 0.999]).double(), 0).T.tolist()
     columns = samples.double().T.numpy()
     for row, line in enumerate(grid):
         for column, axes in enumerate(line):
