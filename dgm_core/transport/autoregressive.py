@@ -15,7 +15,7 @@ from dgm_core.transport.density import standard_log_prob
 from dgm_core.transport.regression import FEATURES, LocationScale, features_of
 
 UNITS, BATCH, WARM_UP, EM_STEPS = 96, 256, 20, 25
-NO_STRETCH = 1e-6
+NO_STRETCH, REDRAWS = 1e-6, 8
 
 
 class Trace(NamedTuple):
@@ -221,6 +221,20 @@ class Autoregressive(nn.Module):
         like = self.layer.limits
         return self.generate(torch.randn(self.dim, count, device=like.device).to(like))
 
+    def sample_within_limits(self, count: int) -> Tensor:
+        """[count, dim]. A sample far beyond all those that the layer was fitted to is drawn again.
+
+        In a heavy tail, one large value can widen each next coordinate in turn. That is rare, but
+        it would spoil the deviations.
+        """
+        points, (low, high) = self.sample(count).points.T, self.layer.limits.T
+        for _ in range(REDRAWS):
+            values = self.layer.axes.invert(points)
+            if not (wild := ~((low <= values) & (values <= high)).all(1)).any():
+                break
+            points[wild] = self.sample(int(wild.sum())).points.T
+        return points
+
     @torch.enable_grad()
     def learn(self, points: Tensor, steps: int, learning_rate: float) -> None:
         """Train the network, a new one if need be, by maximum likelihood on `points` [n, dim]."""
@@ -269,5 +283,5 @@ class AutoregressiveMixture(nn.Module):
         codes = torch.multinomial(self.log_weights.exp(), count, replacement=True)
         points = self.log_weights.new_empty(count, self.models[0].dim)
         for code, size in zip(*codes.unique(return_counts=True), strict=True):
-            points[codes == code] = self.models[code].sample(int(size)).points.T
+            points[codes == code] = self.models[code].sample_within_limits(int(size))
         return points

@@ -139,3 +139,9 @@ def test_a_density_that_refuses_extreme_points():
 def test_a_density_with_no_integral_gives_no_map():
     with pytest.raises(ValueError, match=r"do not settle|failed its check"):
         fit_transport_map(lambda x: -x[:, 0].square(), 2, 0)
+
+
+def test_power_law_tails_give_no_wild_samples():
+    transport = fit_transport_map(lambda x: -7.5 * (x.square().sum(1) / 5).log1p(), 10, seed=0)
+    deviations = transport.sample(200_000, 0).std(0)
+    assert (deviations / math.sqrt(5 / 3) - 1).abs().max() < 0.1
