@@ -29,7 +29,7 @@ def corner_figure(samples: Tensor, names: Sequence[str], title: str) -> Figure:
                 axes.remove()
                 continue
             if column == row:
-                axes.hist(columns[row], BINS, limits[row], color=MODEL_COLOUR)
+                axes.hist(columns[row], BINS, range=limits[row], color=MODEL_COLOUR)
                 axes.set(xlim=limits[row], yticks=[])
             else:
                 box, norm = (limits[column], limits[row]), PowerNorm(0.5)

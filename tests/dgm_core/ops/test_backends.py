@@ -61,7 +61,8 @@ def test_a_compiled_function_follows_the_scope():
 @pytest.mark.parametrize("backend", ["torch", "fused"])
 def test_models_and_maps_keep_their_backend(backend, tmp_path):
     def train():
-        images, small = torch.rand(6, 1, 8, 8), {"width": 4, "batch_size": 2, "levels": 2}
+        images = torch.rand(6, 1, 8, 8)
+        small = {"width": 4, "batch_size": 2, "levels": 2, "latent_size": 0}  # a U-net on pixels
         made.append(dgm_core.fit("ddpm", images, steps=1, backend=backend, **small))
         field = {"method": "svgd", "field_shape": (4, 4), "steps": 1, "backend": backend}
         with pytest.raises(UnreliableMapError) as failed:  # after one step
