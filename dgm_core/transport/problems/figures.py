@@ -33,7 +33,7 @@ def corner_figure(samples: Tensor, names: Sequence[str], title: str) -> Figure:
                 axes.set(xlim=limits[row], yticks=[])
             else:
                 box, norm = (limits[column], limits[row]), PowerNorm(0.5)
-                axes.hist2d(columns[column], columns[row], BINS, box, cmap=shades, norm=norm)
+                axes.hist2d(columns[column], columns[row], BINS, range=box, cmap=shades, norm=norm)
                 axes.locator_params("y", nbins=3)
                 axes.set_ylabel(names[row], parse_math=False)
             axes.locator_params("x", nbins=3)
