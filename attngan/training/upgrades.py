@@ -1,6 +1,5 @@
 """Resuming runs that earlier releases began, with other names, defaults and bundled weights."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from attngan.models.noise_table import NoiseTable
 from attngan.training.presets import MOMENT_START, Preset
 from dgm_core.settings import merged
 from dgm_core.training.checkpoint import checkpoint_path, load_checkpoint
-from dgm_core.training.run import MODEL_FILE, SETTINGS_FILE
+from dgm_core.training.run import MODEL_FILE, stored_run
 
 RECIPE_KEY, RECIPE = "recipe", 2
 """In `run.json`. Releases 0.3 and 0.4 wrote none."""
@@ -47,11 +46,9 @@ def upgraded_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def stored_settings(folder: Path) -> dict[str, Any]:
     """The `run.json` in `folder`. It is empty if there is none to read: `claim_run` says why."""
-    try:
-        stored = json.loads((folder / SETTINGS_FILE).read_bytes())
-        return dict(stored) if isinstance(stored["preset"]["gan"], dict) else {}
-    except (OSError, ValueError, KeyError, TypeError):
-        return {}
+    stored = stored_run(folder)
+    preset = stored.get("preset")
+    return stored if isinstance(preset, dict) and isinstance(preset.get("gan"), dict) else {}
 
 
 def is_earlier(stored: Mapping[str, Any]) -> bool:

@@ -25,10 +25,10 @@ from dgm_core.suite.baseline import mixture_samples
 from dgm_core.suite.figures import sample_panels
 from dgm_core.suite.fitting import fit
 from dgm_core.suite.memorisation import QUERIES
-from dgm_core.suite.recipe import is_version_1, stored_run
+from dgm_core.suite.recipe import is_version_1
 from dgm_core.suite.scoring import Row, Scorer
 from dgm_core.training import Budget, claim_run, position_in
-from dgm_core.training.run import SETTINGS_FILE
+from dgm_core.training.run import SETTINGS_FILE, stored_run
 
 MIN_EXAMPLES, MAX_HELD_OUT_ROWS, MAX_HELD_OUT_IMAGES = 50, 2000, 500
 MIN_SAMPLES, CLUSTERS = 500, 10

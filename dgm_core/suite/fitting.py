@@ -20,7 +20,7 @@ from dgm_core.ops import Backend, using_backend
 from dgm_core.randomness import seeded
 from dgm_core.suite.memorisation import MAX_ROWS, QUERIES, NearestRows
 from dgm_core.suite.model import Model
-from dgm_core.suite.recipe import Recipe, stored_run
+from dgm_core.suite.recipe import Recipe
 from dgm_core.training import (
     EMA,
     MODEL_FILE,
@@ -33,6 +33,7 @@ from dgm_core.training import (
     train,
 )
 from dgm_core.training.distributed import joined, on_first, rank
+from dgm_core.training.run import stored_run
 from dgm_core.training.schedules import warm_then_decay
 
 IMAGE_HALF_LIFE, TABLE_HALF_LIFE = 100, 5

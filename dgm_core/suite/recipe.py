@@ -2,9 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from dgm_core.data.coding import CodedRows, TableCoding
@@ -19,17 +17,9 @@ from dgm_core.suite.memorisation import most_steps
 from dgm_core.suite.model import FORMAT
 from dgm_core.training import Budget
 from dgm_core.training.distributed import rank
-from dgm_core.training.run import SETTINGS_FILE
 
 LIMITS = {"steps", "max_passes"}
 """The settings that may change when a run resumes."""
-
-
-def stored_run(folder: Path | None) -> dict[str, Any]:
-    """The description of the run in `folder`, or nothing. `claim_run` reports a damaged one."""
-    with suppress(OSError, ValueError, TypeError):
-        return dict(json.loads((folder / SETTINGS_FILE).read_bytes())) if folder else {}
-    return {}
 
 
 def is_version_1(run: Mapping[str, Any]) -> bool:

@@ -52,6 +52,14 @@ def claim_run(
         yield Run(folder, on_first(claim), checkpoint_every)
 
 
+def stored_run(folder: Path | None) -> dict[str, Any]:
+    """The settings of the run in `folder`, or none if they are unreadable: claiming says why."""
+    try:
+        return dict(json.loads((folder / SETTINGS_FILE).read_bytes())) if folder else {}
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
 def _new_seed() -> int:
     return secrets.randbelow(2**31)
 

@@ -1,11 +1,9 @@
 """Fitting a transport map to an unnormalised log density, and checking it."""
 
 import copy
-import json
 import math
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
@@ -31,7 +29,7 @@ from dgm_core.training import (
 )
 from dgm_core.training.distributed import joined, on_first
 from dgm_core.training.loop import SimpleTask
-from dgm_core.training.run import SETTINGS_FILE
+from dgm_core.training.run import stored_run
 from dgm_core.training.schedules import warm_then_decay
 from dgm_core.transport.checking import check
 from dgm_core.transport.density import MANY_DIMENSIONS, AffineMap, LogDensity, Target, validation
@@ -145,10 +143,7 @@ def _chosen(method: MethodName, dim: int, generator: nn.Module | None, shape: Fi
 
 def _is_flow_run(folder: Path | None) -> bool:
     """Earlier releases chose the flow from 13 dimensions up, and their runs go on with it."""
-    with suppress(OSError, ValueError, LookupError, TypeError):  # claiming the run names the fault
-        if folder:
-            return bool(json.loads((folder / SETTINGS_FILE).read_bytes())["method"] == "flow")
-    return False
+    return stored_run(folder).get("method") == "flow"
 
 
 @dataclass(frozen=True)
