@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from torch.distributions import Distribution
 
 from attngan.data.prepare import prepare
 from data_scripts.draw_toy_set import draw_toy_set
@@ -11,6 +12,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(autouse=True)
+def validated_distributions():
+    """`torch.compile` turns the checks off for the whole process, and so for later tests."""
+    Distribution.set_default_validate_args(True)
 
 
 @pytest.fixture(scope="session")
