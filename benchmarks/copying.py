@@ -27,7 +27,7 @@ def main() -> None:
     split, indices = photos.split, photos.indices[:DRAWN]
     assert split.skeleton is not None
     data = TrainingData(split, pipeline.model.vocabulary, 32, 0, 0, skeleton=split.skeleton)
-    crops, poses = data.posed_images(indices, None, CPU)
+    crops, poses = data.posed_crops(indices, None).posed(split.skeleton)
     images = [
         pipeline.generate(split.entry(index).captions[0], seed=index, pose=pose).images[0]
         for index, pose in zip(indices, to_records(poses, split.skeleton), strict=True)

@@ -75,6 +75,7 @@ def plan(device: str, compiled: bool) -> list[list[Stage]]:
                 Stage(tool, [*sanitiser, *PYTEST, SMALL_TESTS, "-k", "float64 and cuda"], 80)
             )
     checks.append(Stage("attngan", [*own_tests, "tests/attngan/test_devices.py"], 80))
+    checks.append(Stage("capture", [*own_tests, "tests/attngan/training/test_capture.py"], 80))
     timings = []
     for operator, shapes in (GPU_SHAPES if on_gpu else REHEARSAL_SHAPES).items():
         command = [PYTHON, "-m", "dgm_core", "bench", operator, "--device", device]

@@ -22,7 +22,7 @@ def main() -> None:
 
     def load() -> None:
         step = next(steps)
-        data.crops(data.batch(step, BATCH_SIZE).indices, step, for_gpu=False)
+        data.crops(data.batch(step, BATCH_SIZE).indices, step)
 
     timing = time_in_turns({"load": load}, rounds=50)["load"]
     print(f"{1000 * BATCH_SIZE / timing.median_ms:,.0f} images/s")

@@ -32,6 +32,9 @@ def train(
     plugin: options.Plugins = None,
     device: options.Device = "auto",
     backend: options.Backend = "auto",
+    cuda_graph: Annotated[
+        bool, typer.Option("--cuda-graph", help="Replay GAN steps from a CUDA graph.")
+    ] = False,
 ) -> None:
     """Train DAMSM and then the GAN. The same command again resumes.
 
@@ -59,6 +62,7 @@ def train(
         checkpoint_every=checkpoint_every,
         device=device,
         backend=backend,
+        cuda_graph=cuda_graph,
         started=started,
     )
     print(model)

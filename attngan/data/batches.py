@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from attngan.data.prepared import PreparedSplit
 from attngan.pose.framing import crop_around
 from attngan.pose.pose import Pose, mirror_keypoints, pose_of
 from attngan.pose.skeleton import Skeleton
-from attngan.text.encoding import pad_captions
+from attngan.text.encoding import Tokens, pad_captions
 from attngan.text.spelling import known_form
 from attngan.text.vocabulary import Vocabulary
 from dgm_core.errors import InputError
@@ -26,8 +27,6 @@ LEAST_ZOOM = 0.86
 FRAGMENT_LENGTHS = range(3, 11)
 
 Random = np.random.Generator
-Tokens = tuple[Tensor, Tensor]
-"""Padded ids [B, L] and lengths [B]."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +42,29 @@ class Batch:
     """For each image, a caption of another class."""
 
 
+class Crops(NamedTuple):
+    """Photos as the host cuts them. The device flips and scales them."""
+
+    pixels: Tensor
+    """[B, S, S, 3] bytes."""
+    flips: Tensor
+    """[B]: which to flip."""
+    keypoints: Tensor | None = None
+    """[B, K, 3], before any flip."""
+
+    def images(self) -> Tensor:
+        """[B, 3, S, S] in [-1, 1], channels-last."""
+        pixels = torch.where(self.flips.view(-1, 1, 1, 1), self.pixels.flip(2), self.pixels)
+        return pixels.permute(0, 3, 1, 2).float().div_(127.5).sub_(1)
+
+    def posed(self, skeleton: Skeleton) -> tuple[Tensor, Pose]:
+        """The images, and their poses."""
+        assert self.keypoints is not None
+        images, flipped = self.images(), mirror_keypoints(self.keypoints, skeleton)
+        keypoints = torch.where(self.flips[:, None, None], flipped, self.keypoints)
+        return images, pose_of(images, keypoints)
+
+
 class TrainingData:
     """The images of a split that have a caption in known words. Captions stay on disk."""
 
@@ -55,9 +77,13 @@ class TrainingData:
         seed: int,
         validation_share: float = 0.0,
         skeleton: Skeleton | None = None,
+        fixed_width: bool = False,
     ) -> None:
-        """`skeleton` is the split's, if training uses its keypoints."""
-        self.skeleton = skeleton
+        """`skeleton` is the split's, if training uses its keypoints.
+
+        With `fixed_width`, every batch of captions is padded to `max_words`.
+        """
+        self.skeleton, self.width = skeleton, max_words if fixed_width else 0
         self.split, self.fragment_share, self.seed = split, fragment_share, seed
         self.vocabulary, self.max_words = vocabulary, max_words
         self._known = lru_cache(maxsize=2**17)(lambda word: known_form(word, vocabulary))
@@ -83,7 +109,8 @@ class TrainingData:
             captions.append(self._cut(self.caption(index, random), random))
             mismatched.append(self.caption(self._of_another_class(index, random), random))
         labels = torch.from_numpy(self.labels[indices])
-        return Batch(indices, labels, pad_captions(captions), pad_captions(mismatched))
+        tokens = (pad_captions(rows, self.width) for rows in (captions, mismatched))
+        return Batch(indices, labels, *tokens)
 
     def caption(self, index: int, random: Random) -> list[int]:
         """One of the image's captions."""
@@ -92,43 +119,34 @@ class TrainingData:
 
     def images(self, indices: list[int], step: int | None, device: torch.device) -> Tensor:
         """Channels-last crops in [-1, 1]: random and randomly flipped, or central if no `step`."""
-        crops, flips = self.crops(indices, step, for_gpu=device.type == "cuda")
-        return _as_images(crops, flips.to(device, non_blocking=True))
+        pixels, flips, _ = self.crops(indices, step, pinned=device.type == "cuda")
+        return Crops(*(part.to(device, non_blocking=True) for part in (pixels, flips))).images()
 
-    def posed_images(
-        self, indices: list[int], step: int | None, device: torch.device, size: int = CROP_SIZE
-    ) -> tuple[Tensor, Pose]:
-        """As `images`, at `size` px, but cropped around the keypoints, and with their poses."""
+    def crops(self, indices: list[int], step: int | None, pinned: bool = False) -> Crops:
+        """The host's part of `images`. `pinned` memory reaches a GPU without a wait."""
+        crops, draws = _new_crops(len(indices), pinned), self._draws(len(indices), step, 3)
+        for crop, index, draw in zip(crops.numpy(), indices, draws, strict=True):
+            pixels = self.split.pixels(index)
+            top, left = (draw[:2] * (np.array(pixels.shape[:2]) - CROP_SIZE + 1)).astype(int)
+            crop[:] = pixels[top : top + CROP_SIZE, left : left + CROP_SIZE]
+        return Crops(crops, torch.from_numpy(draws[:, 2] < 0.5))
+
+    def posed_crops(self, indices: list[int], step: int | None, pinned: bool = False) -> Crops:
+        """As `crops`, but around the keypoints, and with them."""
         assert self.skeleton is not None
-        crops = _new_crops(len(indices), size, for_gpu=device.type == "cuda")
+        crops = _new_crops(len(indices), pinned)
         points = np.zeros((len(indices), len(self.skeleton.keypoints), 3), np.float32)
         draws = self._draws(len(indices), step, 4)
         for crop, found, index, draw in zip(crops.numpy(), points, indices, draws, strict=True):
             found[:] = self.split.entry(index).keypoint_array(len(found))
             zoom = 0.97 if step is None else LEAST_ZOOM + (1 - LEAST_ZOOM) * draw[3]
             photo = Image.fromarray(self.split.pixels(index))
-            crop[:], found[:] = crop_around(photo, found, zoom, 0.1 * (draw[:2] - 0.5), size)
-        flips = torch.from_numpy(draws[:, 2] < 0.5).to(device, non_blocking=True)
-        keypoints = torch.from_numpy(points).to(device, non_blocking=True)
-        flipped = mirror_keypoints(keypoints, self.skeleton)
-        images = _as_images(crops, flips)
-        return images, pose_of(images, torch.where(flips[:, None, None], flipped, keypoints))
+            crop[:], found[:] = crop_around(photo, found, zoom, 0.1 * (draw[:2] - 0.5), CROP_SIZE)
+        return Crops(crops, torch.from_numpy(draws[:, 2] < 0.5), torch.from_numpy(points))
 
     def word_frequency(self, word: str) -> float:
         """Up to a factor, by Zipf's law from its place in the vocabulary."""
         return 1 / (10 + self.vocabulary.ids.get(word, len(self.vocabulary)))
-
-    def crops(self, indices: list[int], step: int | None, for_gpu: bool) -> tuple[Tensor, Tensor]:
-        """The host's part of `images`: bytes [B, 256, 256, 3], and which to flip."""
-        crops, draws = (
-            _new_crops(len(indices), CROP_SIZE, for_gpu),
-            self._draws(len(indices), step, 3),
-        )
-        for crop, index, draw in zip(crops.numpy(), indices, draws, strict=True):
-            pixels = self.split.pixels(index)
-            top, left = (draw[:2] * (np.array(pixels.shape[:2]) - CROP_SIZE + 1)).astype(int)
-            crop[:] = pixels[top : top + CROP_SIZE, left : left + CROP_SIZE]
-        return crops, torch.from_numpy(draws[:, 2] < 0.5)
 
     def _draws(self, rows: int, step: int | None, columns: int) -> NDArray[np.float64]:
         """Uniform numbers for this process's rows, or halves if there is no `step`."""
@@ -162,11 +180,5 @@ class TrainingData:
         return ids[start : start + length]
 
 
-def _new_crops(count: int, size: int, for_gpu: bool) -> Tensor:
-    return torch.empty((count, size, size, 3), dtype=torch.uint8, pin_memory=for_gpu)
-
-
-def _as_images(crops: Tensor, flips: Tensor) -> Tensor:
-    pixels = crops.to(flips.device, non_blocking=True)
-    pixels = torch.where(flips.view(-1, 1, 1, 1), pixels.flip(2), pixels)
-    return pixels.permute(0, 3, 1, 2).float().div_(127.5).sub_(1)
+def _new_crops(count: int, pinned: bool) -> Tensor:
+    return torch.empty((count, CROP_SIZE, CROP_SIZE, 3), dtype=torch.uint8, pin_memory=pinned)

@@ -13,10 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from attngan.data.batches import Batch, Random, Tokens, TrainingData
+from attngan.data.batches import Batch, Random, TrainingData
 from attngan.data.rewording import Reworded, as_it_is, reword
 from attngan.text import lexicon
-from attngan.text.encoding import pad_captions
+from attngan.text.encoding import Tokens, pad_captions
 from attngan.text.phrases import colour_phrases
 from dgm_core.training.distributed import own_rows
 
@@ -94,7 +94,7 @@ class PromptWriter:
     recoloured_share: float
     class_name_share: float
 
-    def prompts(self, batch: Batch, step: int, device: torch.device) -> Prompts:
+    def prompts(self, batch: Batch, step: int) -> Prompts:
         """One for each row of `batch`. They follow from the data's seed and `step` alone."""
         size, vocabulary = len(batch.indices), self.data.vocabulary
         recoloured = min(round(self.recoloured_share * size), size - 2) if self._part_words else 0
@@ -128,15 +128,16 @@ class PromptWriter:
             rows.append(prompt)
             floors.append(floor)
             names_class.append(named)
-        targets = *self._targets(rows, floors, size - recoloured), torch.tensor(names_class)
-        colours, weights, part_words, origins, names = (
-            target.to(device, non_blocking=True) for target in targets
-        )
         tokens, plain = self._tokens([row.words for row in rows]), self._tokens(originals)
+        width, names = tokens.ids.shape[1], torch.tensor(names_class)
+        colours, weights, part_words, origins = self._targets(
+            rows, floors, size - recoloured, width
+        )
         return Prompts(tokens, recoloured, colours, weights, part_words, names, plain, origins)
 
     def _tokens(self, rows: list[list[str]]) -> Tokens:
-        return pad_captions([[self.data.vocabulary.ids[word] for word in words] for words in rows])
+        ids = self.data.vocabulary.ids
+        return pad_captions([[ids[word] for word in words] for words in rows], self.data.width)
 
     @cached_property
     def _about(self) -> Callable[[int], tuple[list[str], list[str]]]:
@@ -210,10 +211,11 @@ class PromptWriter:
         telling = lexicon.COLOUR_WORDS | lexicon.SHADE_WORDS | self._part_words.keys()
         return [word for word in self.data.vocabulary.words[1:COMMON_WORDS] if word not in telling]
 
-    def _targets(self, rows: list[Reworded], floors: list[float], real: int) -> list[Tensor]:
+    def _targets(
+        self, rows: list[Reworded], floors: list[float], real: int, width: int
+    ) -> list[Tensor]:
         assert self.data.skeleton is not None
         shape = len(rows), len(self.data.skeleton.parts)
-        width = max(len(row.words) for row in rows)
         colours = np.full((*shape, 3), np.nan, np.float32)
         weights = np.array(floors, np.float32)[:, None].repeat(shape[1], 1)
         named, origins = np.zeros((*shape, width), np.float32), np.full((len(rows), width), -1)

@@ -1,7 +1,7 @@
 """Does each colour land on its part? Name two parts in two colours, and look at both."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations, islice, permutations
 
 import numpy as np
@@ -27,6 +27,8 @@ REAL_PHOTOS, CHUNK = 400, 32
 
 Request = tuple[tuple[str, str], tuple[str, str]]
 """A colour and a part word, twice."""
+Trial = tuple[str, Request]
+"""A phrasing, and what it asks for."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class PartColours:
     attention: float | None
     """The share of parts at which the most attended word is their own, or their colour."""
     trials: int
-    real: float | None
+    real: float | None = None
     """`both` for reference photos, with the colours that their captions agree on."""
 
 
@@ -54,30 +56,40 @@ def part_colours(
     if not all(colour in known for colour in COLOURS):
         return None
     finder = PartFinder(training, skeleton, pipeline.device)
-    trials = [(phrasing, request) for phrasing in PHRASINGS for request in _requests()]
+    trials = [(phrasing, request) for phrasing in PHRASINGS for request in requests()]
+    found = judge(finder, track(draw(pipeline, trials, seed), "parts", len(trials)), trials)
+    return replace(found, real=_on_photos(finder, reference) if reference else None)
+
+
+def draw(pipeline: TextToImage, trials: Sequence[Trial], seed: int) -> Iterator[Sample]:
+    """An image for each trial, with its attention."""
     captions = [pipeline.read(text.format(*first, *second)) for text, (first, second) in trials]
-    samples = iter(track(pipeline.stream(captions, 1, seed, attention=True), "parts", len(trials)))
-    right, attended = [], []
-    requests = (request for _, request in trials)
-    while chunk := list(islice(samples, CHUNK)):
+    return pipeline.stream(captions, 1, seed, attention=True)
+
+
+def judge(finder: PartFinder, samples: Iterable[Sample], trials: Sequence[Trial]) -> PartColours:
+    """The scores of `draw`'s samples."""
+    right, attended, words = [], [], finder.skeleton.words
+    remaining, asked = iter(samples), (request for _, request in trials)
+    while chunk := list(islice(remaining, CHUNK)):
         images = [sample.image for sample in chunk]
         keypoints = finder.keypoints(images)
         for sample, points, names in zip(
             chunk, keypoints, finder.colours(images, keypoints), strict=True
         ):
-            request = next(requests)
-            right.append([names[skeleton.words[part][0]] == colour for colour, part in request])
+            request = next(asked)
+            right.append([names[words[part][0]] == colour for colour, part in request])
             attended += _attended(finder, sample, points, request)
     return PartColours(
         float(np.all(right, 1).mean()),
         float(np.mean(right)),
         float(np.mean(attended)) if attended else None,
         len(trials),
-        _on_photos(finder, reference) if reference else None,
     )
 
 
-def _requests() -> Iterator[Request]:
+def requests() -> Iterator[Request]:
+    """Each ordered pair of PARTS, in each pair of different colours."""
     for first, second in permutations(PARTS, 2):
         for colours in permutations(COLOURS, 2):
             yield (colours[0], first), (colours[1], second)

@@ -31,8 +31,8 @@ class Augmentation(NamedTuple):
     canvas_size: int
     """Images are resized to this, and then cropped to `view_size`."""
     view_size: int
-    left: int
-    top: int
+    corner: Tensor
+    """[2]: the crop's left and top. On the device, so that a captured step draws its own."""
 
     @classmethod
     def random(cls, images: Tensor, view_size: int) -> "Augmentation":
@@ -40,20 +40,22 @@ class Augmentation(NamedTuple):
         canvas_size = canvas_for(images.shape[-1], view_size)
         brightness, contrast = torch.rand(2, len(images), 1, 1, 1, device=images.device) - 0.5
         spare = canvas_size - view_size
-        left, top = torch.randint(-MAX_SHIFT, spare + MAX_SHIFT + 1, (2,)).tolist()
-        return cls(brightness / 2, contrast / 2, canvas_size, view_size, left, top)
+        corner = torch.randint(-MAX_SHIFT, spare + MAX_SHIFT + 1, (2,), device=images.device)
+        return cls(brightness / 2, contrast / 2, canvas_size, view_size, corner)
 
     def of_images(self, images: Tensor) -> Tensor:
         """From `images` [B, 3, S, S] to [B, 3, view_size, view_size]."""
         images = resize(images, min(self.canvas_size, images.shape[-1]))
         mean = images.mean((1, 2, 3), keepdim=True)
         images = torch.addcmul(self.brightness - mean * self.contrast, images, 1 + self.contrast)
-        spare, left, top = self.canvas_size - self.view_size, self.left, self.top
-        cropped = F.pad(resize(images, self.canvas_size), (-left, left - spare, -top, top - spare))
-        return cropped.contiguous(memory_format=torch.channels_last)
+        canvas = F.pad(resize(images, self.canvas_size), [MAX_SHIFT] * 4).permute(0, 2, 3, 1)
+        places = MAX_SHIFT + torch.arange(self.view_size, device=images.device)
+        columns, rows = self.corner[:, None] + places
+        pixels = (rows[:, None] * canvas.shape[2] + columns).view(1, -1, 1)
+        cropped = canvas.flatten(1, 2).gather(1, pixels.expand(len(images), -1, 3))
+        return cropped.unflatten(1, (self.view_size, self.view_size)).permute(0, 3, 1, 2)
 
     def of_keypoints(self, keypoints: Tensor) -> Tensor:
         """[B, K, 3], from shares of the image's side to shares of the crop's."""
-        x, y, visible = keypoints.unbind(2)
-        x, y = x * self.canvas_size - self.left, y * self.canvas_size - self.top
-        return torch.stack([x / self.view_size, y / self.view_size, visible], 2)
+        points = (keypoints[..., :2] * self.canvas_size - self.corner) / self.view_size
+        return torch.cat([points, keypoints[..., 2:]], 2)

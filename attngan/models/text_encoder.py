@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from attngan.models.architecture import Architecture
 from attngan.registry import Registry
@@ -26,6 +25,9 @@ class TextCodes(NamedTuple):
 
 class TextEncoder(nn.Module):
     """What a text encoder must do. Its codes have `architecture.code_size` values."""
+
+    capturable = False
+    """Whether it also takes tokens on the device, reads none on the host, and keeps their width."""
 
     def __init__(self, architecture: Architecture, vocabulary: Vocabulary) -> None:
         super().__init__()
@@ -58,6 +60,8 @@ def new_text_encoder(architecture: Architecture, vocabulary: Vocabulary) -> Text
 class LstmEncoder(TextEncoder):
     """The paper's bidirectional LSTM, on word embeddings that are learnt from the captions."""
 
+    capturable = True
+
     def __init__(self, architecture: Architecture, vocabulary: Vocabulary) -> None:
         super().__init__(architecture, vocabulary)
         self.embedding = nn.Embedding(len(vocabulary), architecture.embedding_size)
@@ -78,11 +82,22 @@ class LstmEncoder(TextEncoder):
         super().set_vocabulary(vocabulary)
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> TextCodes:
-        device = self.embedding.weight.device
-        order = lengths.argsort(descending=True, stable=True)  # torch's own sort waits for a GPU
-        back = order.argsort().to(device, non_blocking=True)
-        embedded = self.dropout(self.embedding(tokens[order].to(device, non_blocking=True)))
-        states, (final, _) = self.lstm(pack_padded_sequence(embedded, lengths[order], True))
-        words, _ = pad_packed_sequence(states, batch_first=True)
-        sentence = torch.cat([final[0], final[1]], 1)
-        return TextCodes(words[back], sentence[back], lengths.to(device, non_blocking=True))
+        """Packed sequences vary in shape, so each caption is instead read twice: the forward
+        direction has its padding after it, and the backward one before it."""
+        device, width = self.embedding.weight.device, tokens.shape[1]
+        tokens, lengths = (part.to(device, non_blocking=True) for part in (tokens, lengths))
+        places, ends = torch.arange(width, device=device), lengths[:, None]
+        embedded = self.dropout(self.embedding(tokens))
+        both = torch.cat([embedded, _at(embedded, (places + ends) % width)])
+        states, rows, size = self.lstm(both)[0], tokens.shape[0], self.lstm.hidden_size
+        onward = states[:rows, :, :size]
+        backward = _at(states[rows:, :, size:], (places + width - ends) % width)
+        words = torch.cat([onward, backward], 2) * (places < ends)[..., None]
+        return TextCodes(
+            words, torch.cat([_at(onward, ends - 1)[:, 0], backward[:, 0]], 1), lengths
+        )
+
+
+def _at(states: Tensor, places: Tensor) -> Tensor:
+    """From `states` [B, L, D], those at `places` [B, N]."""
+    return states.gather(1, places[..., None].expand(-1, -1, states.shape[2]))

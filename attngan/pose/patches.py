@@ -1,5 +1,7 @@
 """Reading an image at its subject's parts."""
 
+from functools import cache
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -16,16 +18,24 @@ def part_patches(keypoints: Tensor, skeleton: Skeleton, jitter: Tensor) -> tuple
     Keypoints often lie on the outline, so the points are moved inwards. `jitter` [B, K, N, 2] is
     standard normal noise, which spreads them over the part.
     """
-    joined = torch.zeros(2 * [len(skeleton.keypoints)])
-    for start, end in skeleton.bone_indices:
-        joined[start, end] = joined[end, start] = 1
     points, visible = keypoints[..., :2], keypoints[..., 2]
-    weights = joined.to(keypoints.device, non_blocking=True) * visible[:, None]
+    bones, count = tuple(skeleton.bone_indices), len(skeleton.keypoints)
+    weights = _adjacency(bones, count, keypoints.device) * visible[:, None]
     totals = weights.sum(2, keepdim=True)
     inwards = (weights @ points - totals * points) / totals.clamp(min=1)
     centres = points + INWARDS * inwards
     spread = SPREAD * inwards.norm(dim=2)[..., None, None]
     return centres[:, :, None] + spread * jitter, visible * ((centres - 0.5).abs().amax(2) < 0.5)
+
+
+@cache
+@torch.inference_mode(False)
+def _adjacency(bones: tuple[tuple[int, int], ...], count: int, device: torch.device) -> Tensor:
+    """Kept on the device, since a captured step cannot copy it from the host."""
+    joined = torch.zeros(count, count)
+    for start, end in bones:
+        joined[start, end] = joined[end, start] = 1
+    return joined.to(device, non_blocking=True)
 
 
 def sample_at(maps: Tensor, points: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from textwrap import shorten
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -76,9 +77,18 @@ def _suggestions(unknown: list[str], known: list[str]) -> str:
     return f"{hint}; its most used words are {', '.join(content[: 2 * SUGGESTIONS])}"
 
 
-def pad_captions(captions: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
-    """Token ids [B, L], padded with zeros to the longest caption, and lengths [B]."""
+class Tokens(NamedTuple):
+    """A batch of B captions."""
+
+    ids: Tensor
+    """[B, L], padded with zeros."""
+    lengths: Tensor
+    """[B]"""
+
+
+def pad_captions(captions: Sequence[Sequence[int]], width: int = 0) -> Tokens:
+    """Padded to the longest caption, or to `width` if that is more."""
     lengths = [len(caption) for caption in captions]
-    width = max(lengths)
+    width = max(width, *lengths)
     rows = [[*caption, *[0] * (width - len(caption))] for caption in captions]
-    return torch.tensor(rows), torch.tensor(lengths)
+    return Tokens(torch.tensor(rows), torch.tensor(lengths))

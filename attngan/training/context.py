@@ -24,6 +24,8 @@ class Context:
     folder: Path
     dino: Backbone | None = None
     """A second backbone for the discriminator."""
+    captured: bool = False
+    """Whether GAN steps are replayed from a CUDA graph. `data` then has a fixed width."""
 
     @property
     def projections(self) -> ImageProjections:

@@ -52,7 +52,7 @@ class DamsmTask:
         image = self.context.projections(regions.float(), pooled.float())
         tokens = batch.captions
         if self.context.data.skeleton:
-            tokens = self.writer.prompts(batch, position.step, self.device).tokens
+            tokens = self.writer.prompts(batch, position.step).tokens
         text = self.text_encoder(*tokens)
         word = word_losses(image, text, labels).sum()
         sentence = sentence_losses(image, text, labels).sum()

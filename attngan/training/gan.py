@@ -6,15 +6,17 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from attngan.data.prompts import PromptWriter
 from attngan.models.architecture import STAGE_SIZES
 from attngan.models.discriminators import DISCRIMINATORS, DiscriminatorSetup
 from attngan.training.context import Context
-from attngan.training.losses import LOSSES, Loss, Step
-from attngan.training.presets import GanSettings, Phase
+from attngan.training.losses import LOSSES, Step
+from attngan.training.presets import GanSettings
 from attngan.training.publishing import Publisher
+from attngan.training.step_inputs import Plan, StepInputs, StepLoader
 from dgm_core.training import EMA, Learner, Position, Snapshot, Stateful
+from dgm_core.training.capture import CapturedStep
 from dgm_core.training.distributed import rank
+from dgm_core.training.prefetch import Prefetcher
 
 WARM_UP_SHARE = 0.1
 """The most of a budget that goes to warming up a new discriminator."""
@@ -49,9 +51,10 @@ class GanTask:
             for name, term in settings.losses.items()
             if term.weight and LOSSES[name].applies(context, self.discriminator)
         }
-        self.writer = PromptWriter(
-            context.data, settings.recoloured_share, settings.class_name_share
-        )
+        loader = StepLoader(context, settings, self.losses)
+        # On the CPU, a loading thread would only take a core from the step.
+        self.load = loader if self.device.type == "cpu" else Prefetcher(loader)
+        self.update = CapturedStep(self._update) if context.captured else self._update
         self.publisher = Publisher(context, settings.validation_images)
         self.generator_learner, self.discriminator_learner = (
             Learner(network.parameters(), rate, settings.betas)
@@ -76,27 +79,15 @@ class GanTask:
 
     def step(self, position: Position) -> dict[str, Tensor]:
         """One update of each side. Returns the discriminator's loss and each unweighted term."""
-        phase = next(phase for phase in reversed(self.phases) if phase.start <= position.furthest)
-        losses = self._active_losses(position.step, phase)
-        warm = position.step >= self.settings.warm_up_steps or position.furthest >= WARM_UP_SHARE
-        moves = warm or not self.continued
-        self._announce(moves, position.step)
-        step, wrong = self._forward(position.step, phase, list(losses.values()), moves)
-        rate = self._rate_factor(position.fraction)
-
-        with self.context.autocast():
-            loss = self.discriminator.loss(
-                step.real, step.fake.detach(), step.text.sentence, wrong, step.matched
-            )
-        report = {"discriminator": self.discriminator_learner.descend(loss, rate)}
-
-        with self.discriminator_learner.frozen():
-            terms = {name: loss(step) for name, loss in losses.items()}
-        if moves:
-            weighted = [self.settings.losses[name].weight * term for name, term in terms.items()]
-            self.generator_learner.descend(torch.stack(weighted).sum(), rate)
+        plan, rate = self._plan(position), torch.tensor(self._rate_factor(position.fraction))
+        self._announce(plan.moves, position.step)
+        inputs = self.load(position.step, plan)._replace(rate_factor=rate)
+        report = self.update(inputs.to(self.device, self.context.captured), plan)
+        for name in plan.terms:
+            self.losses[name].after_step(position.step)
+        if plan.moves:
             self.ema.update(self.generator, position.step)
-        return report | {name: term.detach() for name, term in terms.items()}
+        return report
 
     def publish(self) -> Snapshot:
         """Write the model file. Returns its score and a grid of samples."""
@@ -111,34 +102,55 @@ class GanTask:
             print(f"The generator trains from step {step}" if moves else waiting, file=sys.stderr)
         self.warming_up = not moves
 
-    def _active_losses(self, step: int, phase: Phase) -> dict[str, Loss]:
-        terms = self.settings.losses
-        return {
-            name: loss
-            for name, loss in self.losses.items()
-            if (self.continued or step >= terms[name].start)
-            and (phase is self.phases[-1] or not terms[name].last_phase_only)
-        }
+    def _plan(self, position: Position) -> Plan:
+        phase = next(phase for phase in reversed(self.phases) if phase.start <= position.furthest)
+        terms = tuple(
+            name
+            for name, term in self.settings.losses.items()
+            if name in self.losses
+            and (self.continued or position.step >= term.start)
+            and (phase is self.phases[-1] or not term.last_phase_only)
+        )
+        warm = position.step >= self.settings.warm_up_steps or position.furthest >= WARM_UP_SHARE
+        return Plan(phase, terms, moves=warm or not self.continued)
 
-    def _forward(
-        self, number: int, phase: Phase, losses: list[Loss], moves: bool
-    ) -> tuple[Step, Tensor]:
+    def _update(self, inputs: StepInputs, plan: Plan) -> dict[str, Tensor]:
+        """The device's part of a step. It reads nothing back, so it can be captured whole."""
+        step, wrong = self._forward(inputs, plan)
+        with self.context.autocast():
+            loss = self.discriminator.loss(
+                step.real, step.fake.detach(), step.text.sentence, wrong, step.matched
+            )
+        report = {"discriminator": self.discriminator_learner.descend(loss, inputs.rate_factor)}
+
+        with self.discriminator_learner.frozen():
+            terms = {
+                name: self.losses[name](replace(step, loaded=loaded))
+                for name, loaded in inputs.of_terms.items()
+            }
+        if plan.moves:
+            weighted = [self.settings.losses[name].weight * term for name, term in terms.items()]
+            self.generator_learner.descend(torch.stack(weighted).sum(), inputs.rate_factor)
+        return report | {name: term.detach() for name, term in terms.items()}
+
+    def _forward(self, inputs: StepInputs, plan: Plan) -> tuple[Step, Tensor]:
         """Draw the step's batch. Also returns the sentence codes of mismatched captions."""
-        context, model, data = self.context, self.context.model, self.context.data
-        batch = data.batch(number, phase.batch_size)
-        text, wrong = model.text_encoder(*batch.captions), model.text_encoder(*batch.mismatched)
-        noise = context.noise(phase.batch_size)
+        context, model, phase, prompts = (
+            self.context,
+            self.context.model,
+            plan.phase,
+            inputs.prompts,
+        )
+        text, wrong = model.text_encoder(*inputs.captions), model.text_encoder(*inputs.mismatched)
+        noise, losses = context.noise(phase.batch_size), [self.losses[name] for name in plan.terms]
         for loss in losses:
             loss.adjust_noise(noise)
-        if data.skeleton:
-            photos, pose = data.posed_images(batch.indices, number, self.device)
-            prompts = self.writer.prompts(batch, number, self.device)
-        else:
-            photos, pose, prompts = data.images(batch.indices, number, self.device), None, None
-        tokens = prompts.tokens if prompts else batch.captions
+        skeleton = context.data.skeleton
+        photos, pose = inputs.crops.posed(skeleton) if skeleton else (inputs.crops.images(), None)
+        tokens = prompts.tokens if prompts else inputs.captions
         sizes = [size for size in STAGE_SIZES if size <= phase.size]
         keep_attention = any(loss.needs_attention for loss in losses)
-        with torch.set_grad_enabled(moves):
+        with torch.set_grad_enabled(plan.moves):
             read = self.generator.text_encoder(*tokens) if self.generator.text_encoder else text
             given = pose or model.choose_pose(tokens[0], noise)
             with context.autocast():
@@ -146,8 +158,8 @@ class GanTask:
                 real, fake = self.discriminator.observe(
                     photos, output.images, pose.keypoints if pose else None, phase.view_size
                 )
-        labels = batch.labels.to(self.device, non_blocking=True)
-        return Step(number, photos, labels, text, output, real, fake, pose, prompts), wrong.sentence
+        step = Step(inputs.number, photos, inputs.labels, text, output, real, fake, pose, prompts)
+        return step, wrong.sentence
 
     def _rate_factor(self, fraction: float) -> float:
         start = self.settings.decay_from

@@ -35,7 +35,7 @@ def build_pose_library(data: TrainingData, typicality_weight: float) -> PoseLibr
         raise InputError("no training photo has keypoints: set pose.enabled=false")
     chunks = [indices[start : start + CHUNK] for start in range(0, len(indices), CHUNK)]
     poses = [
-        data.posed_images(chunk, None, torch.device("cpu"))[1]
+        data.posed_crops(chunk, None).posed(data.skeleton)[1]
         for chunk in track(chunks, "poses", len(chunks))
     ]
     pose = Pose(*map(torch.cat, zip(*poses, strict=True)))

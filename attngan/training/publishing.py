@@ -8,14 +8,13 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from attngan.data.batches import Tokens
 from attngan.data.fingerprints import unseen
 from attngan.models.architecture import STAGE_SIZES
 from attngan.models.generator import Generator
 from attngan.models.model import Model, save_model
 from attngan.models.text_encoder import TextCodes
 from attngan.pose.pose import Pose
-from attngan.text.encoding import pad_captions
+from attngan.text.encoding import Tokens, pad_captions
 from attngan.training.context import Context
 from dgm_core.io.pictures import image_grid, to_pictures
 from dgm_core.ops import mmd2

@@ -36,7 +36,7 @@ from dgm_core.errors import InputError
 from dgm_core.io.files import sha256_of
 from dgm_core.ops import Backend, using_backend
 from dgm_core.randomness import seeded
-from dgm_core.training import MODEL_FILE, Budget, Run, claim_run, position_in, train
+from dgm_core.training import MODEL_FILE, Budget, Run, capture, claim_run, position_in, train
 from dgm_core.training.distributed import joined, on_first
 
 SECONDS_TO_EXIT = 2
@@ -55,12 +55,14 @@ def train_attngan(
     checkpoint_every: int | None = None,
     device: str = "auto",
     backend: Backend = "auto",
+    cuda_graph: bool = False,
     started: float | None = None,
 ) -> Path:
     """Train on `dataset`, or resume the run in `out`. Returns the model file.
 
     `init` and `damsm` are model files, to go on from or to take only DAMSM from.
     `minutes` count from `started`, a `time.monotonic()` reading, or else from now.
+    With `cuda_graph`, GAN steps are captured once and replayed.
     """
     started = time.monotonic() if started is None else started
     budget = Budget.chosen(minutes, steps, preset.gan.steps)
@@ -71,6 +73,8 @@ def train_attngan(
         donor = _load_donor(init, damsm, out / MODEL_FILE if replaced else None)
         architecture = donor.architecture if donor and init else preset.architecture
         _check_kinds(architecture, preset)
+        if cuda_graph:
+            _check_capture((donor.architecture if donor else architecture).text_encoder, target)
         if architecture.stage_sizes != STAGE_SIZES:
             raise InputError(f"{init or 'the preset'} lacks a stage, and training needs all three")
         skeleton = split.skeleton if _takes_poses(architecture, preset) else None
@@ -99,12 +103,13 @@ def train_attngan(
                 run.seed,
                 preset.validation_share,
                 skeleton,
+                fixed_width=cuda_graph,
             )
             model.discriminator = preset.gan.discriminator
             if model.trained_on is not None:
                 photos = fingerprints(split)[data.usable]
                 model.trained_on = torch.cat([model.trained_on, photos]).unique()
-            context = Context(model, backbone, data, target, out)
+            context = Context(model, backbone, data, target, out, captured=cuda_graph)
             deadline = started + budget.seconds - SECONDS_TO_EXIT
             _train(context, preset, run, budget, deadline, needs_damsm, init is not None)
     return out / MODEL_FILE
@@ -117,6 +122,12 @@ def _check_kinds(architecture: Architecture, preset: Preset) -> None:
     DISCRIMINATORS[preset.gan.discriminator]
     for name in preset.gan.losses:
         LOSSES[name]
+
+
+def _check_capture(text_encoder: str, device: torch.device) -> None:
+    capture.check_capture(device)
+    if not TEXT_ENCODERS[text_encoder].capturable:
+        raise InputError(f"a CUDA graph cannot hold the {text_encoder} text encoder")
 
 
 def _takes_poses(architecture: Architecture, preset: Preset) -> bool:

@@ -29,14 +29,16 @@ class Learner:
                 _Holder(self.parameters), find_unused_parameters=True
             )
 
-    def descend(self, loss: Tensor, rate_factor: float = 1.0) -> Tensor:
+    def descend(self, loss: Tensor, rate_factor: float | Tensor = 1.0) -> Tensor:
         """One step, at `rate_factor` times the learning rate. Returns the detached loss."""
         self.optimizer.zero_grad()
         shared = loss if self.replica is None else self.replica(loss)
         torch.autograd.backward(shared, inputs=self.parameters)
         if self.max_gradient_norm:
             nn.utils.clip_grad_norm_(self.parameters, self.max_gradient_norm, foreach=True)
-        self.optimizer.param_groups[0]["lr"] = self.optimizer.defaults["lr"] * rate_factor
+        group = self.optimizer.param_groups[0]
+        group["lr"] = self.optimizer.defaults["lr"] * rate_factor
+        group["capturable"] = loss.is_cuda and torch.cuda.is_current_stream_capturing()
         self.optimizer.step()
         return loss.detach()
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -20,6 +21,7 @@ class Step:
     """One training step's batch of B rows, and what the networks made of it."""
 
     number: int
+    """A captured step keeps the number at which it was captured: see `Loss.after_step`."""
     photos: Tensor
     """[B, 3, S, S] in [-1, 1]."""
     labels: Tensor
@@ -33,6 +35,8 @@ class Step:
     """The photos', which the generator was given. None without keypoints."""
     prompts: Prompts | None = None
     """What the generator read in place of the captions. None without keypoints."""
+    loaded: Any = None
+    """What this term's `load` returned, on the device."""
 
     @property
     def image(self) -> Tensor:
@@ -61,6 +65,13 @@ class Loss:
 
     def __call__(self, step: Step) -> Tensor:
         raise NotImplementedError
+
+    def load(self, number: int) -> Any:
+        """Any tensors of its own for step `number`, on the CPU. It may run on another thread."""
+        return None
+
+    def after_step(self, number: int) -> None:
+        """Work that only some steps do, and that a captured step therefore cannot hold."""
 
     def adjust_noise(self, noise: Tensor) -> None:
         """May change the batch's `noise` [B, latent_size] before the generator reads it."""

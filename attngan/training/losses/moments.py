@@ -70,14 +70,15 @@ class _Transport(nn.Module):
         self.register_buffer("matrix", torch.eye(size))
 
     @torch.no_grad()
-    def observe(self, real: Tensor, fake: Tensor, renew: bool) -> None:
+    def observe(self, real: Tensor, fake: Tensor) -> None:
         self.real.add(gather(real))
         self.fake.add(gather(fake))
-        if renew:
-            source, target = self.fake.covariance, self.real.covariance
-            floor = SHRINKAGE * (source + target).diagonal().mean() / 2 + 1e-12
-            padding = floor * torch.eye(len(source), device=source.device)
-            self.matrix.copy_(transport_matrix(source + padding, target + padding))
+
+    def renew(self) -> None:
+        source, target = self.fake.covariance, self.real.covariance
+        floor = SHRINKAGE * (source + target).diagonal().mean() / 2 + 1e-12
+        padding = floor * torch.eye(len(source), device=source.device)
+        self.matrix.copy_(transport_matrix(source + padding, target + padding))
 
     def cost(self, fake: Tensor) -> Tensor:
         destination = self.real.mean + (fake.detach() - self.fake.mean) @ self.matrix
@@ -98,15 +99,20 @@ class MomentMatching(nn.Module):
         self.transports = [_Transport(size) for size in channels]
         self.held = nn.ModuleList(self.transports)
 
-    def forward(self, real: Sequence[Tensor], fake: Sequence[Tensor], step: int) -> Tensor:
+    def forward(self, real: Sequence[Tensor], fake: Sequence[Tensor]) -> Tensor:
         """The scalar loss, from maps [B, C, H, W] of photos and of images. It records both."""
         costs = []
         for transport, *maps in zip(self.transports, real, fake, strict=True):
             photos, images = (features.mean((2, 3), dtype=torch.float32) for features in maps)
-            transport.observe(photos, images, renew=step % STEPS_BETWEEN_MAPS == 0)
+            transport.observe(photos, images)
             costs.append(transport.cost(images))
         distance = torch.stack(costs).mean()
         return distance / (distance.detach() / STEEPEST_AT).clamp(min=1).sqrt()
+
+    def renew(self) -> None:
+        """Find the optimal maps for the Gaussians as they are now."""
+        for transport in self.transports:
+            transport.renew()
 
 
 class MomentLoss(FeatureLoss):
@@ -132,7 +138,11 @@ class MomentLoss(FeatureLoss):
 
     def __call__(self, step: Step) -> Tensor:
         fake = [features[: step.matched] for features in self.maps(step.fake)]
-        return self.matching.forward(self.maps(step.real), fake, step.number)
+        return self.matching.forward(self.maps(step.real), fake)
+
+    def after_step(self, number: int) -> None:
+        if number % STEPS_BETWEEN_MAPS == 0:
+            self.matching.renew()
 
 
 class DinoMomentLoss(MomentLoss):

@@ -7,6 +7,7 @@ from torch.nn import functional as F
 from attngan.data.prompts import Prompts, PromptWriter
 from attngan.models.discriminators import Discriminator
 from attngan.models.text_encoder import TextCodes
+from attngan.text.encoding import Tokens
 from attngan.training.context import Context
 from attngan.training.losses.base import PoseLoss, Step
 from dgm_core.training import Learner, Stateful
@@ -37,12 +38,15 @@ class ReadingLoss(PoseLoss):
     def parts(self) -> dict[str, Stateful]:
         return {"probes": self.probes, "probe_optimizer": self.learner}
 
+    def load(self, number: int) -> tuple[Prompts, Tokens]:
+        """The prompts, and the captions of the rows that are not recoloured."""
+        batch = self.context.data.batch(FIRST_STEP + number, ROWS)
+        prompts = self.writer.prompts(batch, FIRST_STEP + number)
+        return prompts, Tokens(*(rows[: ROWS - prompts.recoloured] for rows in batch.captions))
+
     def __call__(self, step: Step) -> Tensor:
-        context, number = self.context, FIRST_STEP + step.number
-        batch = context.data.batch(number, ROWS)
-        prompts = self.writer.prompts(batch, number, context.device)
-        named = ROWS - prompts.recoloured
-        captions = context.model.text_encoder(*(rows[:named] for rows in batch.captions)).sentence
+        context, (prompts, named) = self.context, step.loaded
+        captions = context.model.text_encoder(*named).sentence
         text = context.model.prompt_encoder(*prompts.tokens)
         self.learner.descend(
             self._error(text._replace(words=text.words.detach()), prompts, captions)

@@ -51,7 +51,7 @@ def run(parts_dataset):
 
 def test_keypoints_stay_on_their_parts_through_crops_and_flips(data):
     crown, flipped = data.skeleton.keypoints.index("crown"), set()
-    images, pose = data.posed_images(list(range(0, 80, 4)), 3, CPU)
+    images, pose = data.posed_crops(list(range(0, 80, 4)), 3).posed(data.skeleton)
     for index, image, keypoints in zip(range(0, 80, 4), images, pose.keypoints, strict=True):
         assert (
             f"{colour_at(image, keypoints[crown, :2])} crown" in data.split.entry(index).captions[0]
@@ -63,7 +63,7 @@ def test_keypoints_stay_on_their_parts_through_crops_and_flips(data):
 def test_prompts_ask_for_the_colours_that_their_words_say(data):
     writer, texts, asked = PromptWriter(data, 0.5, 0.3), [], set()
     for step in range(20):
-        prompts = writer.prompts(data.batch(step, 8), step, CPU)
+        prompts = writer.prompts(data.batch(step, 8), step)
         assert prompts.recoloured == 4 and prompts.colours[:4].isnan().all()
         rows = [[data.vocabulary.words[k] for k in row if k] for row in prompts.tokens[0]]
         texts += map(" ".join, rows[:4])
@@ -163,5 +163,5 @@ def test_a_misspelt_term_is_refused(parts_dataset, tmp_path, brief):
 def test_keypoints_that_no_word_names_still_train(data):
     unnamed = copy.copy(data)
     unnamed.skeleton = Skeleton(tuple(f"point_{k}" for k in range(5)))
-    prompts = PromptWriter(unnamed, 0.5, 1.0).prompts(data.batch(0, 8), 0, CPU)
+    prompts = PromptWriter(unnamed, 0.5, 1.0).prompts(data.batch(0, 8), 0)
     assert prompts.recoloured == 0 and not prompts.part_words.any()

@@ -1,0 +1,114 @@
+"""A recorded GAN step, replayed on later batches, gives the losses of eager steps."""
+
+import threading
+from dataclasses import replace
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from attngan.training.gan import GanTask
+from attngan.training.losses import moments
+from attngan.training.presets import Phase, Term
+from attngan.training.run import train_attngan
+from dgm_core.errors import InputError
+from dgm_core.training import Snapshot, capture
+from dgm_core.training.prefetch import Prefetcher
+from tests.support import DEVICES
+
+
+class Tape(TorchDispatchMode):
+    """The CPU's stand-in for a CUDA graph: one unbroken list of operators, with backward and the
+    optimisers. It keeps their shapes and host values, and a replay runs none of the step's Python.
+    """
+
+    def __init__(self, work):
+        super().__init__()
+        self.calls, self.replays = [], 0
+        with self:
+            self.losses = work()
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        tags = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+        gathers = operator is torch.ops.aten.index.Tensor and all(
+            index is None or index.dtype == torch.int64 for index in args[1]
+        )
+        assert gathers or tags.isdisjoint(operator.tags), f"{operator} would wait for a GPU"
+        assert operator is not torch.ops.aten.lift_fresh.default, "a tensor came from the host"
+        result = operator(*args, **kwargs or {})
+        if operator.namespace != "profiler":
+            self.calls.append((operator, (args, kwargs or {}), result, torch.is_grad_enabled()))
+        return result
+
+    def __call__(self):
+        self.replays, made = self.replays + 1, {}
+
+        def now(tensors):
+            return tree_map_only(torch.Tensor, lambda old: made.get(id(old), old).detach(), tensors)
+
+        for operator, given, result, with_grad in self.calls if self.replays > 1 else ():
+            args, kwargs = now(given)  # unlike a capture, recording ran the first step itself
+            with torch.set_grad_enabled(with_grad):
+                new = operator(*args, **kwargs)
+            made.update(zip(map(id, tree_leaves(result)), tree_leaves(new), strict=True))
+        return now(self.losses)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("dataset", ["parts_dataset", "toy_dataset"])
+def test_replayed_steps_give_the_eager_losses(
+    dataset, device, brief, tmp_path, monkeypatch, request
+):
+    recordings, record = [], Tape if device == "cpu" else capture._record
+    monkeypatch.setattr(capture, "_record", lambda work: recordings.append(1) or record(work))
+    monkeypatch.setattr(capture, "WARM_UP_STEPS", 1)
+    monkeypatch.setattr(moments, "LEAST_IMAGES", 4)
+    monkeypatch.setattr(moments, "STEPS_BETWEEN_MAPS", 3)
+    monkeypatch.setattr(GanTask, "publish", lambda task: Snapshot())
+    if device == "cpu":
+        monkeypatch.setattr(capture, "check_capture", lambda device: None)
+        monkeypatch.setattr(capture, "_on_side_stream", lambda work: work())
+    gan = replace(
+        brief.gan,
+        phases=(Phase(0.0, 64, 4, 64), Phase(0.25, 128, 6, 64)),
+        losses={name: Term(1.0) for name in brief.gan.losses},
+        generator_learning_rate=1e-4,
+        discriminator_learning_rate=1e-4,
+        decay_from=0.0,
+    )
+    step, runs = GanTask.step, []
+    monkeypatch.setattr(GanTask, "step", lambda *own: runs[-1].append(step(*own)) or runs[-1][-1])
+    for graph in (False, True):
+        runs.append([])
+        folders = request.getfixturevalue(dataset), tmp_path / str(graph)
+        options = {"steps": 8, "seed": 0, "device": device, "cuda_graph": graph}
+        train_attngan(*folders, replace(brief, gan=gan), **options)
+    assert len(recordings) == 2 and len(runs[1]) == 8
+    tolerance = 1e-3 if device == "cpu" else 5e-2  # a GPU trains in bf16
+    torch.testing.assert_close(runs[1], runs[0], rtol=tolerance, atol=tolerance)
+
+
+def test_a_graph_without_a_gpu_is_refused_before_anything_is_written(toy_dataset, brief, tmp_path):
+    with pytest.raises(InputError, match="needs one process on an NVIDIA GPU"):
+        train_attngan(toy_dataset, tmp_path / "run", brief, device="cpu", cuda_graph=True)
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_next_batch_is_loaded_ahead_unless_the_plan_changes():
+    calls = []
+
+    def load(step, plan):
+        calls.append((step, plan))
+        assert threading.current_thread() is not threading.main_thread()
+        return 1 / (3 - step), plan
+
+    prefetcher = Prefetcher(load)
+    assert [prefetcher(*asked) for asked in enumerate("aab")] == [
+        (1 / 3, "a"),
+        (0.5, "a"),
+        (1, "b"),
+    ]
+    with pytest.raises(ZeroDivisionError):
+        prefetcher(3, "b")
+    assert calls[:5] == [(0, "a"), (1, "a"), (2, "a"), (2, "b"), (3, "b")]
