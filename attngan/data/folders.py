@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
+from unicodedata import normalize
 
 from attngan.data.caption_tables import TABLE_SUFFIXES, NotATableError, read_table
 from attngan.data.keypoints import KEYPOINTS_FILE, with_keypoints
@@ -55,7 +56,8 @@ def read_folder(source: Path, folder_captions: bool = False) -> Source:
         captions = photo.caption_source or tuple(known.captions) or _sidecar(source, known)
         if folder_captions and not captions:
             captions = _folder_caption([source.resolve().name, *folders])
-        label = labels.setdefault(known.label or known.class_name or tuple(folders), len(labels))
+        kind = normalize("NFKC", known.label or known.class_name).casefold().rstrip(".")
+        label = labels.setdefault(kind or tuple(folders), len(labels))
         in_test = known.is_test or "test" in map(split_named, path.parent.parts)
         splits["test" if in_test or (photo.span and _is_test_file(path.name)) else "train"].append(
             replace(photo, caption_source=captions, label=label, class_name=known.class_name)

@@ -52,7 +52,7 @@ class Augmentation(NamedTuple):
         places = MAX_SHIFT + torch.arange(self.view_size, device=images.device)
         columns, rows = self.corner[:, None] + places
         pixels = (rows[:, None] * canvas.shape[2] + columns).view(1, -1, 1)
-        cropped = canvas.flatten(1, 2).gather(1, pixels.expand(len(images), -1, 3))
+        cropped: Tensor = canvas.flatten(1, 2).gather(1, pixels.expand(len(images), -1, 3))
         return cropped.unflatten(1, (self.view_size, self.view_size)).permute(0, 3, 1, 2)
 
     def of_keypoints(self, keypoints: Tensor) -> Tensor:

@@ -8,13 +8,13 @@ from torch import Tensor
 
 from attngan.data.batches import TrainingData
 from attngan.pose.library import PoseLibrary
-from attngan.pose.pose import Pose, centre_of, mirror_keypoints
+from attngan.pose.pose import BACKGROUND_SHAPE, Pose, centre_of, mirror_keypoints
 from attngan.pose.skeleton import Skeleton
 from attngan.text import lexicon
 from dgm_core.errors import InputError
 from dgm_core.io.progress import track
 
-MAX_POSES, CHUNK = 10_000, 64
+MAX_POSES, CHUNK = 10_000, 8
 KEPT_WORDS, NAME_WORDS, LEAST_CAPTIONS = 24, 4, 5
 NEIGHBOURS = 20
 REACH = 0.43
@@ -33,12 +33,15 @@ def build_pose_library(data: TrainingData, typicality_weight: float) -> PoseLibr
     indices = sorted(index for index, _ in zip(marked, range(MAX_POSES), strict=False))
     if not indices:
         raise InputError("no training photo has keypoints: set pose.enabled=false")
-    chunks = [indices[start : start + CHUNK] for start in range(0, len(indices), CHUNK)]
-    poses = [
-        data.posed_crops(chunk, None).posed(data.skeleton)[1]
-        for chunk in track(chunks, "poses", len(chunks))
-    ]
-    pose = Pose(*map(torch.cat, zip(*poses, strict=True)))
+    # Filled in place: small results kept between the chunks would fragment the heap by gigabytes.
+    count, starts = len(indices), range(0, len(indices), CHUNK)
+    pose = Pose(
+        torch.empty(count, len(data.skeleton.keypoints), 3), torch.empty(count, *BACKGROUND_SHAPE)
+    )
+    for start in track(starts, "poses", len(starts)):
+        rows = slice(start, start + CHUNK)
+        found = data.posed_crops(indices[rows], None).posed(data.skeleton)[1]
+        pose.keypoints[rows], pose.background[rows] = found
     prior = typicality_weight * typicality(pose.keypoints, data.skeleton) + fits(pose.keypoints)
     return PoseLibrary(
         data.skeleton, pose._asdict() | _word_tables(data, indices) | {"prior": prior}

@@ -9,6 +9,7 @@ from PIL import Image
 from torch import Tensor
 
 from attngan.data.fingerprints import unseen
+from attngan.evaluation.metrics import kernel_distance
 from attngan.models.architecture import STAGE_SIZES
 from attngan.models.generator import Generator
 from attngan.models.model import Model, save_model
@@ -17,7 +18,6 @@ from attngan.pose.pose import Pose
 from attngan.text.encoding import Tokens, pad_captions
 from attngan.training.context import Context
 from dgm_core.io.pictures import image_grid, to_pictures
-from dgm_core.ops import mmd2
 from dgm_core.training import EMA, MODEL_FILE, Snapshot
 
 CALIBRATION_BATCHES, BATCH_SIZE = 16, 16
@@ -69,7 +69,7 @@ class Publisher:
         batches = (pad_captions(self.captions[start : start + BATCH_SIZE]) for start in starts)
         fake = torch.cat([self._features(self._draw(model, batch)) for batch in batches])
         scale = self._real.square().mean().rsqrt()
-        return float(mmd2(scale * fake, scale * self._real, kernel="polynomial"))
+        return kernel_distance(scale * fake, scale * self._real)
 
     @cached_property
     def _real(self) -> Tensor:

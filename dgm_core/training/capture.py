@@ -55,7 +55,7 @@ class CapturedStep(Generic[Inputs, Plan]):
 
 @cache
 def _side_stream(device: int) -> torch.cuda.Stream:
-    return torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+    return torch.cuda.Stream(device)
 
 
 def _on_side_stream(work: Callable[[], Losses]) -> Losses:

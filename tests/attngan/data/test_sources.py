@@ -280,3 +280,10 @@ def test_a_missing_photos_caption_never_goes_to_its_namesake(tmp_path):
     found = captions_by_name(make(tmp_path, files))["train"]
     assert found == {"images/cats/2.jpg": ("two",), "images/dogs/1.jpg": ()}
     assert len(read_source(tmp_path).notes) == 2
+
+
+def test_a_class_name_typed_in_several_ways_is_one_class(tmp_path):
+    names = ["café crow", "CAFÉ Crow", "cafe\u0301 crow.", "jay"]
+    table = "file_name,text,class_name\n" + "".join(f"{k}.jpg,x,{n}\n" for k, n in enumerate(names))
+    make(tmp_path, {f"{k}.jpg": None for k in range(4)} | {"metadata.csv": table})
+    assert [photo.label for photo in read_source(tmp_path).splits["train"]] == [0, 0, 0, 1]
