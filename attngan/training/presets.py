@@ -97,7 +97,10 @@ class PoseSettings:
     extra_blocks: tuple[Count, Count, Count, Count, Count, Count] = (0, 0, 0, 0, 0, 0)
     """Residual blocks that the generator gains along with its pose input, at 4, 8, ... 128 px."""
     dino_size: Literal[0, 96, 128, 144, 160, 192, 224] = 0
-    """The size at which the discriminator also looks through DINO. 0 leaves it out."""
+    """The size at which the discriminator also looks through DINO. 0 leaves it out.
+
+    It does so in fine-tuning too, with or without keypoints.
+    """
     typicality_weight: Weight = 0.5
     """In choosing a pose: of how common it is, against how well its captions match."""
 

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -82,7 +82,8 @@ def train_attngan(
         upgrade = upgrades.upgraded_run if upgrades.is_earlier(stored) else None
         preset = upgrades.as_earlier_preset(preset, stored) if upgrade else preset
         backbone = load_backbone(backbone_name, target)
-        identity = _identity(split, skeleton, preset, backbone_name, init, damsm)
+        dino_size = _dino_size(preset, bool(skeleton), fine_tuning=bool(init) and not upgrade)
+        identity = _identity(split, skeleton, preset, backbone_name, bool(dino_size), init, damsm)
         if replaced:
             identity |= {name: stored[name] for name in upgrades.DONORS}
         with (
@@ -109,7 +110,8 @@ def train_attngan(
             if model.trained_on is not None:
                 photos = fingerprints(split)[data.usable]
                 model.trained_on = torch.cat([model.trained_on, photos]).unique()
-            context = Context(model, backbone, data, target, out, captured=cuda_graph)
+            dino = _load_dino(dino_size, target)
+            context = Context(model, backbone, data, target, out, dino, cuda_graph)
             deadline = started + budget.seconds - SECONDS_TO_EXIT
             _train(context, preset, run, budget, deadline, needs_damsm, init is not None)
     return out / MODEL_FILE
@@ -135,8 +137,14 @@ def _takes_poses(architecture: Architecture, preset: Preset) -> bool:
     return able and preset.pose.enabled and preset.gan.discriminator != "paper"
 
 
-def _dino_size(skeleton: Skeleton | None, preset: Preset) -> int:
-    return preset.pose.dino_size if skeleton and preset.gan.discriminator == "features" else 0
+def _dino_size(preset: Preset, keypoints: bool, fine_tuning: bool) -> int:
+    wanted = (keypoints or fine_tuning) and preset.gan.discriminator == "features"
+    return preset.pose.dino_size if wanted else 0
+
+
+def _load_dino(size: int, device: torch.device) -> Dino | None:
+    dtype = torch.bfloat16 if has_fast_bf16(device) else torch.float32
+    return Dino(size, dtype).to(device) if size else None
 
 
 def _identity(
@@ -144,14 +152,12 @@ def _identity(
     skeleton: Skeleton | None,
     preset: Preset,
     backbone: str,
+    dino: bool,
     init: Path | None,
     damsm: Path | None,
 ) -> dict[str, Any]:
     """All that must be the same for a run to resume."""
-    frozen = (
-        BACKBONES[backbone].repository,
-        Dino.repository if _dino_size(skeleton, preset) else None,
-    )
+    frozen = BACKBONES[backbone].repository, Dino.repository if dino else None
     return {
         upgrades.RECIPE_KEY: upgrades.RECIPE,
         "dataset": split.digest,
@@ -207,14 +213,14 @@ def _train(
         train(DamsmTask(context, damsm), budget, run)
     if skeleton := context.data.skeleton:
         continued = continued and context.model.generator.skeleton == skeleton
-        context = _with_poses(context, skeleton, preset)
+        _add_poses(context, skeleton, preset)
     gan = GanTask(context, preset.gan, continued)
     seconds = deadline - time.monotonic() - earlier_seconds
     if not train(gan, Budget(whole.steps, seconds), run).step:
         raise InputError("the minutes ran out before the first GAN step: give it more")
 
 
-def _with_poses(context: Context, skeleton: Skeleton, preset: Preset) -> Context:
+def _add_poses(context: Context, skeleton: Skeleton, preset: Preset) -> None:
     """Fit the model to the data's keypoints. A new pose input starts from the trained DAMSM."""
     model, device, gan = context.model, context.device, preset.gan
     if model.generator.skeleton != skeleton:
@@ -226,7 +232,3 @@ def _with_poses(context: Context, skeleton: Skeleton, preset: Preset) -> Context
         model.keypoint_detector = KeypointDetector(channels, len(skeleton.keypoints), size)
     model.pose_library = build_pose_library(context.data, preset.pose.typicality_weight)
     model.networks().to(device)
-    if not (size := _dino_size(skeleton, preset)):
-        return context
-    dtype = torch.bfloat16 if has_fast_bf16(device) else torch.float32
-    return replace(context, dino=Dino(size, dtype).to(device))

@@ -44,7 +44,7 @@ class PairedDinoLoss(PairedLoss):
 
     @classmethod
     def applies(cls, context: Context, discriminator: Discriminator) -> bool:
-        return context.dino is not None
+        return context.dino is not None and super().applies(context, discriminator)
 
     def maps(self, seen: Observation) -> list[Tensor]:
         assert seen.dino_features is not None
