@@ -5,13 +5,11 @@
 
 #include <cmath>
 
-#include "common/cuda_launch.cuh"
-#include "word_attention/problem.h"
+#include "word_attention/cuda_tile.cuh"
 
 namespace dgm::attention::gpu {
 
 constexpr int kMaxWords = 64;
-constexpr int kChunk = 32;  // channels at a time, one for each lane of a warp
 
 // One block's work. kWords is the caption width rounded up, so loops over words unroll.
 template <typename T, int kWords>
@@ -21,7 +19,7 @@ struct Block {
 
   struct alignas(16) Shared {
     float words[kChunk][kWords];
-    float tile[kChunk][kPixels + 1];  // the odd stride avoids bank conflicts along both axes
+    Tile<T, kPixels> tile;
   };
   struct alignas(16) ByWord {
     float rows[kWords][kPixels];
@@ -34,35 +32,26 @@ struct Block {
   // A length out of range cannot raise an error here. It reads no word, and gives NaN.
   const int length =
       p.lengths[image] >= 1 && p.lengths[image] <= p.max_words ? p.lengths[image] : 0;
-  int64_t first = 0;  // the tile's first pixel
+  int64_t first = 0;           // the tile's first pixel
+  int64_t words_channel = -1;  // the first channel in shared.words
 
   __device__ Range tiles() const {
     return share_of(ceil_div(p.pixels, kPixels), blockIdx.x % p.slices, p.slices);
   }
 
-  __device__ bool owns_pixel() const { return first + thread < p.pixels; }
-
-  // Calls visit(tile element, global element or null), neighbouring threads side by side in memory.
-  template <typename Visit>
-  __device__ void over_tile(const Planes& planes, int64_t channel, Visit visit) const {
-    const bool planar = planes.pixel_stride == 1;
-    int c = planar ? 0 : thread % kChunk, pixel = planar ? thread : thread / kChunk;
-    const int64_t step = planar ? planes.channel_stride : kWarps * planes.pixel_stride;
-    T* element = planes.at<T>(image, channel + c, first + pixel);
-    const int channels = smaller(kChunk, p.channels - channel);
-    const int pixels = smaller(kPixels, p.pixels - first);
-#pragma unroll 8
-    for (int i = 0; i < kChunk; ++i, element += step) {
-      visit(shared.tile[c][pixel], c < channels && pixel < pixels ? element : nullptr);
-      planar ? c += 1 : pixel += kWarps;
-    }
+  __device__ Window features_from(const Planes& planes, int64_t channel) const {
+    return {planes, p.channels, p.pixels, image, channel, first};
   }
 
-  __device__ void load_tile(const Planes& planes, int64_t channel) const {
-    over_tile(planes, channel, [](float& value, T* from) { value = from ? float(*from) : 0.f; });
+  __device__ Window weights_from(int word) const {
+    return {p.weights, p.max_words, p.pixels, image, word, first};
   }
 
-  __device__ void load_words(int64_t channel) const {
+  __device__ int chunk_size(int64_t channel) const { return smaller(kChunk, p.channels - channel); }
+
+  __device__ void load_words(int64_t channel) {
+    if (channel == words_channel) return;
+    words_channel = channel;
     for (int i = thread; i < kChunk * kWords; i += kPixels) {
       const int c = i / kWords, word = i % kWords;
       const bool real = word < length && channel + c < p.channels;
@@ -72,15 +61,16 @@ struct Block {
   }
 
   // dots[word] += word · this thread's pixel of `planes`
-  __device__ __forceinline__ void add_dots(const Planes& planes, float (&dots)[kWords]) const {
+  __device__ __forceinline__ void add_dots(const Planes& planes, float (&dots)[kWords]) {
     for (int64_t channel = 0; channel < p.channels; channel += kChunk) {
       __syncthreads();
-      load_tile(planes, channel);
+      shared.tile.load(features_from(planes, channel));
       load_words(channel);
       __syncthreads();
+      const int count = chunk_size(channel);
 #pragma unroll 4
-      for (int c = 0; c < kChunk; ++c) {
-        const float value = shared.tile[c][thread];
+      for (int c = 0; c < count; ++c) {
+        const float value = shared.tile.values[c][thread];
 #pragma unroll
         for (int word = 0; word < kWords; ++word) dots[word] += shared.words[c][word] * value;
       }
@@ -88,27 +78,51 @@ struct Block {
   }
 
   // This thread's pixel of `planes` = Σ amounts[word] · word
-  __device__ __forceinline__ void write_mix(const float (&amounts)[kWords],
-                                            const Planes& planes) const {
+  __device__ __forceinline__ void write_mix(const float (&amounts)[kWords], const Planes& planes) {
     for (int64_t channel = 0; channel < p.channels; channel += kChunk) {
       __syncthreads();
       load_words(channel);
       __syncthreads();
+      const int count = chunk_size(channel);
 #pragma unroll 4
-      for (int c = 0; c < kChunk; ++c) {
+      for (int c = 0; c < count; ++c) {
         float sum = 0;
 #pragma unroll
         for (int word = 0; word < kWords; ++word) sum += shared.words[c][word] * amounts[word];
-        shared.tile[c][thread] = sum;
+        shared.tile.values[c][thread] = sum;
       }
       __syncthreads();
-      over_tile(planes, channel, [](float& value, T* to) {
-        if (to) *to = T(value);
-      });
+      shared.tile.store(features_from(planes, channel));
     }
   }
 
-  __device__ __forceinline__ void attend(float (&weights)[kWords]) const {
+  __device__ __forceinline__ void write_weights(const float (&weights)[kWords]) const {
+#pragma unroll
+    for (int start = 0; start < kWords; start += kChunk) {
+      __syncthreads();
+#pragma unroll
+      for (int word = start; word < kWords && word < start + kChunk; ++word) {
+        shared.tile.values[word - start][thread] = weights[word];
+      }
+      __syncthreads();
+      shared.tile.store(weights_from(start));
+    }
+  }
+
+  __device__ __forceinline__ void read_weights(float (&weights)[kWords]) const {
+#pragma unroll
+    for (int start = 0; start < kWords; start += kChunk) {
+      __syncthreads();
+      shared.tile.load(weights_from(start));
+      __syncthreads();
+#pragma unroll
+      for (int word = start; word < kWords && word < start + kChunk; ++word) {
+        if (word < length) weights[word] = shared.tile.values[word - start][thread];
+      }
+    }
+  }
+
+  __device__ __forceinline__ void attend(float (&weights)[kWords]) {
     add_dots(p.features, weights);
     float peak = -INFINITY, total = 0;
 #pragma unroll
@@ -134,12 +148,12 @@ struct Block {
 #pragma unroll
     for (int word = 0; word < kWords; ++word) by_word.rows[word][thread] = amounts[word];
     for (int64_t channel = 0; channel < p.channels; channel += kChunk) {
-      load_tile(planes, channel);
+      shared.tile.load(features_from(planes, channel));
       __syncthreads();
       float sums[kWordsPerWarp] = {};
 #pragma unroll 4
       for (int pixel = 0; pixel < kPixels; ++pixel) {
-        const float value = shared.tile[lane][pixel];
+        const float value = shared.tile.values[lane][pixel];
 #pragma unroll
         for (int i = 0; i < kWordsPerWarp; ++i)
           sums[i] += by_word.rows[first_word + i][pixel] * value;
@@ -166,12 +180,7 @@ __global__ void __launch_bounds__(Block<T, kWords>::kPixels) forward_kernel(cons
     float weights[kWords] = {};
     block.attend(weights);
     block.write_mix(weights, p.context);
-    if (!p.weights.data || !block.owns_pixel()) continue;
-#pragma unroll
-    for (int word = 0; word < kWords; ++word) {
-      if (word >= p.max_words) continue;
-      *p.weights.at<T>(block.image, word, block.first + block.thread) = T(weights[word]);
-    }
+    if (p.weights.data) block.write_weights(weights);
   }
 }
 
@@ -186,13 +195,7 @@ __global__ void __launch_bounds__(Block<T, kWords>::kPixels) backward_kernel(con
     block.first = tile * Work::kPixels;
     float weights[kWords] = {}, gradient[kWords] = {}, mean = 0;
     block.attend(weights);
-    if (p.weights.data && block.owns_pixel()) {
-#pragma unroll
-      for (int word = 0; word < kWords; ++word) {
-        if (word >= block.length) continue;
-        gradient[word] = float(*p.weights.at<T>(block.image, word, block.first + block.thread));
-      }
-    }
+    if (p.weights.data) block.read_weights(gradient);
     block.add_dots(p.context, gradient);
 #pragma unroll
     for (int word = 0; word < kWords; ++word) mean += weights[word] * gradient[word];

@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 import torch
+import torch.nn.functional as F
 
 from dgm_core.ops.word_attention import reference
 from tests.cuda_host.harness import MEMORY, RACES, run_on_files
@@ -12,43 +13,68 @@ from tests.support import TOLERANCES, assert_close, doubles, output_gradient, wi
 DTYPES = [torch.float32, torch.bfloat16, torch.float16]  # in the order of dgm::Dtype
 
 
-def run_kernels(command, folder, features, words, lengths, slices, channels_last, with_weights):
+def run_kernels(
+    command, folder, features, words, lengths, slices, channels_last, with_weights, gaps=(0, 0)
+):
+    """`gaps` are the unused elements before and after each line of an image."""
     batch, channels, _, pixels = features.shape
     width = words.shape[1]
-    in_layout = (lambda x: x.transpose(1, 3)) if channels_last else (lambda x: x)
     weights = features.new_full((batch, width * with_weights, 1, pixels), torch.nan)
     sizes = [batch, channels, pixels, width, slices]
+    images = {
+        "features": features,
+        "context": features * torch.nan,
+        "weights": weights,
+        "context_gradient": output_gradient(features),
+        "weights_gradient": output_gradient(weights),
+        "features_gradient": features * torch.nan,
+    }
+
+    def in_layout(name, image):
+        return image.transpose(1, 3) if channels_last and "weights" not in name else image
+
     files = {
-        "settings": torch.tensor([DTYPES.index(features.dtype), *sizes, channels_last]),
+        "settings": torch.tensor([DTYPES.index(features.dtype), *sizes, channels_last, *gaps]),
         "words": words.float(),
         "lengths": lengths,
-        "features": in_layout(features),
-        "context": in_layout(features * torch.nan),
-        "weights": weights,
-        "context_gradient": in_layout(output_gradient(features)),
-        "weights_gradient": output_gradient(weights),
-        "features_gradient": in_layout(features * torch.nan),
         "words_gradient": torch.zeros(batch, slices, width, channels),
+        **{name: F.pad(in_layout(name, x), gaps, value=torch.nan) for name, x in images.items()},
     }
-    read = run_on_files(command, folder, files).get
-    outputs = [in_layout(read("context")), *([read("weights")] if with_weights else [])]
-    return *outputs, in_layout(read("features_gradient")), read("words_gradient").sum(1)
+    files = run_on_files(command, folder, files)
+
+    def read(name):
+        before, image, after = files[name].tensor_split(
+            [gaps[0], files[name].shape[3] - gaps[1]], 3
+        )
+        assert before.isnan().all() and after.isnan().all()
+        return in_layout(name, image)
+
+    outputs = [read("context"), *([read("weights")] if with_weights else [])]
+    return *outputs, read("features_gradient"), files["words_gradient"].sum(1)
 
 
 @pytest.mark.parametrize("channels_last", [False, True])
 @pytest.mark.parametrize(
-    ("sanitizers", "dtype", "channels", "pixels", "width", "slices", "with_weights"),
+    ("sanitizers", "dtype", "channels", "pixels", "width", "slices", "with_weights", "gaps"),
     [
-        (MEMORY, torch.float32, 1, 1, 1, 1, True),
-        (MEMORY, torch.float32, 32, 300, 18, 2, False),
-        (MEMORY, torch.float32, 48, 129, 12, 1, True),
-        (MEMORY, torch.float32, 70, 63, 32, 1, True),
-        (MEMORY, torch.float32, 5, 200, 33, 2, False),
-        (MEMORY, torch.float32, 33, 65, 64, 1, True),
-        (MEMORY, torch.bfloat16, 37, 131, 18, 1, True),
-        (MEMORY, torch.float16, 37, 131, 50, 2, True),
-        (RACES, torch.float32, 40, 140, 9, 1, True),
-        (RACES, torch.float32, 40, 70, 40, 1, False),
+        (MEMORY, torch.float32, 1, 1, 1, 1, True, (0, 0)),
+        (MEMORY, torch.float32, 32, 300, 18, 2, False, (0, 0)),
+        (MEMORY, torch.float32, 48, 129, 12, 1, True, (0, 0)),
+        (MEMORY, torch.float32, 70, 63, 32, 1, True, (0, 0)),
+        (MEMORY, torch.float32, 5, 200, 33, 2, False, (0, 0)),
+        (MEMORY, torch.float32, 33, 65, 64, 1, True, (0, 0)),
+        (MEMORY, torch.bfloat16, 37, 131, 18, 1, True, (0, 0)),
+        (MEMORY, torch.float16, 37, 131, 50, 2, True, (0, 0)),
+        (RACES, torch.float32, 40, 140, 9, 1, True, (0, 0)),
+        (RACES, torch.float32, 40, 70, 40, 1, False, (0, 0)),
+        # 16 bytes at a time in both layouts: dense, and a slice.
+        (MEMORY, torch.bfloat16, 40, 136, 18, 1, True, (0, 0)),
+        (MEMORY, torch.float16, 8, 72, 35, 2, True, (8, 16)),
+        (RACES, torch.float32, 36, 68, 33, 1, True, (4, 0)),
+        # The start, the stride or the length of a line rules that out. UBSan checks alignment.
+        (MEMORY, torch.bfloat16, 8, 16, 3, 1, True, (4, 4)),
+        (MEMORY, torch.float32, 8, 16, 3, 1, True, (0, 2)),
+        (MEMORY, torch.float32, 7, 15, 3, 1, True, (0, 1)),
     ],
 )
 def test_matches_float64(
@@ -61,6 +87,7 @@ def test_matches_float64(
     width,
     slices,
     with_weights,
+    gaps,
     channels_last,
 ):
     torch.manual_seed(0)
@@ -70,7 +97,7 @@ def test_matches_float64(
     words[0, lengths[0] :] = torch.nan
     command = host_program("word_attention", sanitizers)
     found = run_kernels(
-        command, tmp_path, features, words, lengths, slices, channels_last, with_weights
+        command, tmp_path, features, words, lengths, slices, channels_last, with_weights, gaps
     )
     exact = partial(reference, lengths=lengths)
     expected = with_gradients(lambda *x: exact(*x)[: 1 + with_weights], doubles(features, words))

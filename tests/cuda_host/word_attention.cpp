@@ -15,8 +15,12 @@ int main() {
   Problem p{static_cast<dgm::Dtype>(s[0]), s[1], s[2], s[3], s[4], s[5], words.as<float>(),
             lengths.as<int64_t>()};
   const bool channels_last = s[6];
+  // Each line of an image, contiguous in memory, has s[7] unused elements before it and s[8] after.
   const auto planes = [&](Buffer& buffer, int64_t channels, bool last) {
-    return Planes{buffer.as(), channels * p.pixels, last ? 1 : p.pixels, last ? channels : 1};
+    if (!buffer.as()) return Planes{};
+    const int64_t line = s[7] + (last ? channels : p.pixels) + s[8];
+    char* const data = buffer.as<char>() + s[7] * (p.dtype == dgm::Dtype::float32 ? 4 : 2);
+    return Planes{data, line * (last ? p.pixels : channels), last ? 1 : line, last ? line : 1};
   };
   p.features = planes(features, p.channels, channels_last);
   p.context = planes(context, p.channels, channels_last);
