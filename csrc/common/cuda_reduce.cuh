@@ -2,8 +2,14 @@
 #pragma once
 
 #include "common/cuda_launch.cuh"
+#include "common/numbers.h"
 
 namespace dgm {
+
+// A block of whole warps, with a thread for each item up to `most`.
+constexpr unsigned threads_for(int64_t items, int most) {
+  return smaller(round_up(items, 32), most);
+}
 
 template <typename T>
 __device__ T warp_sum(T value) {

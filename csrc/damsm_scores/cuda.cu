@@ -1,6 +1,6 @@
 // The CUDA entry points of DAMSM's scores.
-#include "common/cuda_stream.cuh"
-#include "damsm_scores/cuda_kernel.cuh"
+#include "common/cuda_queue.cuh"
+#include "damsm_scores/cuda_tiled.cuh"
 #include "damsm_scores/operator.h"
 
 namespace dgm::damsm {
@@ -8,11 +8,8 @@ namespace {
 
 struct Cuda {
   static void run(const Problem& p, const Tensor& like) {
-    const int64_t blocks = smaller(p.images * p.captions, gpu::kMaxBlocks);
-    const Tensor workspace = new_scratch(like, blocks * gpu::workspace_size(p));
-    on_current_stream(like, [&](cudaStream_t stream) {
-      gpu::launch(p, blocks, static_cast<float*>(workspace.data_ptr()), stream);
-    });
+    DGM_CHECK(p.max_words > 0, "damsm_scores: captions need at least one word");
+    on_current_queue(like, [&](const Queue& queue) { gpu::launch(p, queue); });
   }
 };
 

@@ -1,16 +1,25 @@
 // The CUDA entry points of the kernel sums.
-#include "common/cuda_stream.cuh"
-#include "kernel_sums/cuda_kernel.cuh"
+#include "common/cuda_queue.cuh"
+#include "kernel_sums/cuda_direct.cuh"
+#include "kernel_sums/cuda_tiled.cuh"
 #include "kernel_sums/operator.h"
 
 namespace dgm::pairs {
 namespace {
 
 struct Cuda {
-  static int64_t slices(const Problem& p) { return gpu::slices(p); }
-  static int64_t total_count(const Problem& p) { return gpu::block_count(p); }
+  static int64_t slices(const Problem& p) { return direct::takes(p) ? direct::slices(p) : 1; }
+
+  static int64_t total_count(const Problem& p) {
+    return direct::takes(p) ? direct::block_count(p) : p.a_count;
+  }
+
   static void run(const Problem& p, const Tensor& like) {
-    on_current_stream(like, [&](cudaStream_t stream) { gpu::launch(p, stream); });
+    if (direct::takes(p)) {
+      on_current_stream(like, [&](cudaStream_t stream) { direct::launch(p, stream); });
+    } else {
+      on_current_queue(like, [&](const Queue& queue) { tiled::launch(p, queue); });
+    }
   }
 };
 

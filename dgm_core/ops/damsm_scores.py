@@ -10,6 +10,9 @@ from dgm_core.ops.autograd import differentiable_gradients, register, run_kernel
 from dgm_core.ops.checks import at_least_float32, check_floats, checked_lengths
 from dgm_core.ops.kernels import Backend, resolved, use_fused
 
+CUDA_TILE_FLOATS = 2**24
+"""The CUDA kernel's working memory: `kTileFloats` in its source."""
+
 
 def damsm_scores(
     regions: Tensor,
@@ -51,12 +54,14 @@ def damsm_scores(
 def _pays(regions: Tensor, words: Tensor) -> bool:
     """The CPU kernel works with each image's R×R Gram matrix, which needs enough words to repay.
 
-    The CUDA kernel has not been timed against cuBLAS, so only "fused" chooses it.
+    The CUDA kernel repeats two products in backward, so it is chosen only to save memory: where
+    torch would keep more than twice its working memory for backward.
     """
-    _, count, size = regions.shape
-    return (
-        regions.is_cpu and count <= 2 * size + 64 and count <= 2 * words.shape[0] * words.shape[1]
-    )
+    images, count, size = regions.shape
+    word_count = words.shape[0] * words.shape[1]
+    if regions.is_cpu:
+        return count <= 2 * size + 64 and count <= 2 * word_count
+    return images * word_count * (count + size) > CUDA_TILE_FLOATS
 
 
 def reference(

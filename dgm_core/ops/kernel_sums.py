@@ -8,7 +8,7 @@ from torch import Tensor
 
 from dgm_core.ops.autograd import register
 from dgm_core.ops.checks import at_least_float32, check_floats, nan_unless_finite
-from dgm_core.ops.kernels import Backend, resolved, use_fused
+from dgm_core.ops.kernels import Backend, use_fused
 
 Kernel = Literal["gaussian", "rational_quadratic", "inverse_multiquadric", "energy", "polynomial"]
 KERNELS: tuple[Kernel, ...] = get_args(Kernel)
@@ -17,7 +17,7 @@ Bandwidths = Tensor | Sequence[float] | float | None
 MEDIAN_FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0)
 MEDIAN_POINTS = 48
 """Evenly spaced rows of each sample, from which the median distance is taken."""
-MAX_FUSED_BANDWIDTHS, MAX_AUTO_CUDA_SIZE = 32, 16
+MAX_FUSED_BANDWIDTHS = 32
 PAIRS_AT_ONCE = 2**25
 """The torch fallback takes larger problems a few rows at a time."""
 
@@ -47,7 +47,7 @@ def kernel_sums(
     tracked = torch.is_grad_enabled() and any(x.requires_grad for x in (a, b, values))
     obstacle = "it has no derivative" if tracked else bandwidth_obstacle(sigmas)
     fault = nan_unless_finite(a) + nan_unless_finite(b)
-    if use_fused("kernel_sums", backend, a, obstacle) and fusing_pays(a, backend):
+    if use_fused("kernel_sums", backend, a, obstacle):
         options = KERNELS.index(kernel), derivative, leave_out_self
         sums: Tensor = torch.ops.dgm_core.kernel_sums(a, b, values, sigmas, *options)
         return sums + fault
@@ -58,14 +58,6 @@ def kernel_sums(
             for start, rows in row_chunks(a, b)
         ]
     return torch.cat(parts) + fault
-
-
-def fusing_pays(points: Tensor, backend: Backend) -> bool:
-    """The CUDA kernel forms its own products, which cuBLAS does in fewer instructions.
-
-    So "auto" takes it only in few dimensions, where the passes that it saves are most of the work.
-    """
-    return points.is_cpu or points.shape[1] <= MAX_AUTO_CUDA_SIZE or resolved(backend) == "fused"
 
 
 def row_chunks(a: Tensor, b: Tensor) -> list[tuple[int, Tensor]]:

@@ -14,7 +14,6 @@ from dgm_core.ops.kernel_sums import (
     Kernel,
     bandwidth_obstacle,
     check_points,
-    fusing_pays,
     kernel_matrix,
     resolve_bandwidths,
     row_chunks,
@@ -43,7 +42,7 @@ def mmd2(
     x, y = at_least_float32(x), at_least_float32(y)
     sigmas = resolve_bandwidths(bandwidths, x, y, kernel)
     points = torch.cat([x, y])
-    if use_fused("mmd2", backend, x, bandwidth_obstacle(sigmas)) and fusing_pays(x, backend):
+    if use_fused("mmd2", backend, x, bandwidth_obstacle(sigmas)):
         tracked = [torch.is_grad_enabled() and sample.requires_grad for sample in (x, y)]
         options = KERNELS.index(kernel), unbiased, *tracked
         value: Tensor = torch.ops.dgm_core.mmd2(points, len(x), sigmas, *options)[0]

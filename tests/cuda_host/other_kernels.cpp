@@ -2,9 +2,11 @@
 #include "shim.h"
 
 #include "buffer.h"
-#include "damsm_scores/cuda_kernel.cuh"
+#include "damsm_scores/cuda_tiled.cuh"
 #include "gradient_penalty/cuda_kernel.cuh"
-#include "kernel_sums/cuda_kernel.cuh"
+#include "kernel_sums/cuda_direct.cuh"
+#include "kernel_sums/cuda_tiled.cuh"
+#include "queue.h"
 
 void kernel_sums(const int64_t* s) {
   using namespace dgm::pairs;
@@ -23,35 +25,40 @@ void kernel_sums(const int64_t* s) {
             values.as<float>(),
             s[7],
             s[8]};
-  if (p.is_mmd()) set_mmd_weights(p);
-  p.gradient_of[0] = p.gradient_of[1] = true;
-  p.result = result.as<float>();
+  if (p.is_mmd()) {
+    p.b = p.a;
+    set_mmd_weights(p);
+  }
+  p.gradient_of[0] = s[10];
+  p.gradient_of[1] = s[11];
+  p.result = result.as<float>();  // an empty file leaves it out
   p.totals = totals.as<double>();
   p.slices = s[9];
-  gpu::launch(p, nullptr);
+  direct::takes(p) ? direct::launch(p, nullptr) : tiled::launch(p, HostQueue(), s[12]);
 }
 
 void damsm_scores(const int64_t* s) {
   using namespace dgm::damsm;
   Buffer regions("regions"), words("words"), lengths("lengths"), scores("scores");
-  Buffer gradient("gradient"), of_regions("of_regions"), of_words("of_words");
+  Buffer gradient("gradient"), of_regions("of_regions"), of_words("of_words"), bytes("bytes");
   Problem p{s[0],
             s[1],
             s[2],
             s[3],
             s[4],
-            4,
-            5,
+            float(s[6]),
+            float(s[7]),
             regions.as<float>(),
             words.as<float>(),
             lengths.as<int64_t>(),
             scores.as<float>()};
-  std::vector<float> workspace(s[5] * gpu::workspace_size(p), NAN);
-  gpu::launch(p, s[5], workspace.data(), nullptr);
+  gpu::launch(p, HostQueue(), s[5]);
   p.scores = gradient.as<float>();
   p.regions_gradient = of_regions.as<float>();
   p.words_gradient = of_words.as<float>();
-  gpu::launch(p, s[5], workspace.data(), nullptr);
+  HostQueue queue;
+  gpu::launch(p, queue, s[5]);
+  *bytes.as<int64_t>() = queue.bytes;
 }
 
 void gradient_penalty(const int64_t* s) {

@@ -77,10 +77,20 @@ T read_lane(T value, unsigned lane) {
 }  // namespace shim
 
 inline void __syncthreads() { shim::block_barrier->arrive_and_wait(); }
-inline float atomicAdd(float* sum, float value) {
-  return std::atomic_ref(*sum).fetch_add(value, std::memory_order_relaxed);
+inline int atomicOr(int* flags, int value) {
+  return std::atomic_ref(*flags).fetch_or(value, std::memory_order_relaxed);
 }
+inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 inline void __syncwarp() { shim::warp->barrier.arrive_and_wait(); }
+
+inline unsigned __ballot_sync(unsigned, bool vote) {
+  shim::warp->values[threadIdx.x % warpSize] = vote;
+  __syncwarp();
+  unsigned votes = 0;
+  for (unsigned lane = 0; lane < warpSize; ++lane) votes |= shim::warp->values[lane] << lane;
+  __syncwarp();
+  return votes;
+}
 
 template <typename T>
 T __shfl_sync(unsigned, T value, unsigned lane) {

@@ -2,13 +2,16 @@ import pytest
 import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
+from torch._subclasses import FakeTensorMode
 
 from dgm_core.ops import damsm_scores
+from dgm_core.ops.damsm_scores import CUDA_TILE_FLOATS, _pays
 from tests.support import (
     DEVICES,
     assert_close,
     assert_relative,
     doubles,
+    needs_gpu,
     needs_kernels,
     strided,
     with_gradients,
@@ -61,8 +64,36 @@ def test_matches_float64_on_regions_of_zeros(device, blank):
     )
 
 
-def test_a_blank_image_and_a_large_gamma_stay_finite():
-    regions, words, lengths = problem()
+@needs_gpu
+def test_matches_float64_over_several_cuda_tiles():
+    *inputs, lengths = (tensor.cuda() for tensor in problem(47, 289, 256, 49, 18))
+    found = with_gradients(lambda *x: damsm_scores(*x, lengths, backend="fused"), inputs)
+    assert_relative(found, with_gradients(lambda *x: damsm_scores(*x, lengths), doubles(*inputs)))
+
+
+@needs_gpu
+def test_a_cuda_length_out_of_range_scores_nan():
+    regions, words, _ = (tensor.cuda() for tensor in problem())
+    scores = damsm_scores(regions, words, torch.tensor([0, 2, 5]).cuda(), backend="fused")
+    assert scores.isnan().tolist() == [[True, False, True]] * 2
+
+
+@pytest.mark.parametrize(("batch", "chosen"), [(41, False), (42, True)])
+def test_off_the_cpu_auto_takes_the_kernel_only_to_save_memory(batch, chosen):
+    with FakeTensorMode():
+        regions, words = (torch.empty(batch, n, 256, requires_grad=True) for n in (289, 18))
+        kept = {}
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda x: kept.setdefault(x.untyped_storage(), x), lambda x: x
+        ):
+            damsm_scores(regions, words, torch.full((batch,), 18), backend="torch")
+    assert _pays(regions.to("meta"), words.to("meta")) == chosen
+    assert not chosen or sum(storage.nbytes() for storage in kept) > 2 * 4 * CUDA_TILE_FLOATS
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_blank_image_and_a_large_gamma_stay_finite(device):
+    regions, words, lengths = (tensor.to(device) for tensor in problem())
     regions[0] = 0
     found = with_gradients(
         lambda *x: damsm_scores(*x, lengths, 500, 500, "fused"), [regions, words]

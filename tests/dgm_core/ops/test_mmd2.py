@@ -6,13 +6,14 @@ import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from dgm_core.ops import kernel_sums, mmd2
+from dgm_core.ops import kernel_sums, mmd2, using_backend
 from dgm_core.ops.kernel_sums import KERNELS
 from tests.support import (
     DEVICES,
     assert_close,
     assert_relative,
     doubles,
+    needs_gpu,
     needs_kernels,
     strided,
     with_gradients,
@@ -80,10 +81,25 @@ def test_matches_float64(device, shape, kernel, unbiased, offset):
 
 @pytest.mark.parametrize("kernel", ["gaussian", "energy"])
 @pytest.mark.parametrize("size", [2, 24])
-def test_matches_float64_on_tight_clusters_and_duplicates(kernel, size):
+@pytest.mark.parametrize("device", DEVICES)
+def test_matches_float64_on_tight_clusters_and_duplicates(kernel, size, device):
     x, y = (0.01 * z + 100 * (torch.arange(len(z)) % 3)[:, None] for z in samples(150, 130, size))
     x[3] = y[0] = x[0]
-    check(x, y, [0.03] if kernel == "gaussian" else None, kernel, False)
+    check(x.to(device), y.to(device), [0.03] if kernel == "gaussian" else None, kernel, False)
+
+
+@needs_gpu
+@pytest.mark.parametrize("kernel", ["gaussian", "polynomial"])
+def test_matches_float64_over_several_cuda_tiles(kernel):
+    x, y = (z.cuda() for z in samples(4101, 2051, 33))
+    options = bandwidths_for(kernel, 33), kernel
+    for operator, inputs in [
+        (lambda *z: with_gradients(lambda *w: mmd2(*w, *options), z), (x, y)),
+        (lambda *z: [kernel_sums(*z, *options, 1, True)], (x, y, y[:, :3])),
+    ]:
+        with using_backend("fused"):
+            found = operator(*inputs)
+        assert_relative(found, operator(*doubles(*inputs)))
 
 
 @pytest.mark.parametrize("threads", [1, 3, 8])
@@ -105,10 +121,11 @@ def test_the_fallback_whole_and_in_chunks(kernel, unbiased, pairs, monkeypatch):
     check(*inputs, bandwidths_for(kernel, 9), kernel, unbiased, "torch")
 
 
-@pytest.mark.parametrize("size", [3, 12])
+@pytest.mark.parametrize("size", [3, 12, 20])
 @pytest.mark.parametrize("tracked", [0, 1])
-def test_the_gradient_of_one_sample_alone(size, tracked):
-    inputs = samples(300, 200, size)
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_gradient_of_one_sample_alone(size, tracked, device):
+    inputs = [z.to(device) for z in samples(300, 200, size)]
     inputs[tracked].requires_grad_()
     assert_relative(
         *(
@@ -138,24 +155,27 @@ def test_learned_bandwidths_get_their_gradient():
     assert_close(found, exact, 1e-5)
 
 
-@pytest.mark.parametrize("size", [2, 12])
+@pytest.mark.parametrize("size", [2, 12, 20])
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("fault", [torch.nan, torch.inf, -torch.inf])
 @pytest.mark.parametrize("backend", ["fused", "torch"])
-def test_nan_and_infinity_are_not_hidden(size, kernel, fault, backend):
-    x, y = samples(9, 8, size)
+@pytest.mark.parametrize("device", DEVICES)
+def test_nan_and_infinity_are_not_hidden(size, kernel, fault, backend, device):
+    x, y = (z.to(device) for z in samples(9, 8, size))
     x[4, 1] = fault
     assert mmd2(x, y, kernel=kernel, backend=backend).isnan()
-    assert kernel_sums(y, x, torch.ones(9, 1), kernel=kernel, backend=backend).isnan().all()
+    assert kernel_sums(y, x, x.new_ones(9, 1), kernel=kernel, backend=backend).isnan().all()
 
 
 @pytest.mark.parametrize("backend", ["fused", "torch"])
-@pytest.mark.parametrize("size", [2, 12])
-def test_one_outlier_costs_the_other_pairs_no_digits(size, backend):
+@pytest.mark.parametrize("size", [2, 12, 20])
+@pytest.mark.parametrize("device", DEVICES)
+def test_one_outlier_costs_the_other_pairs_no_digits(size, backend, device):
     x, y = samples(60, 50, size)
     x[0, 0] = 1e9
     exact = terms(*doubles(x, y), [3.0], "gaussian", True).sum().item()
-    assert mmd2(x, y, 3.0, backend=backend).item() == pytest.approx(exact, rel=1e-3)
+    found = mmd2(x.to(device), y.to(device), 3.0, backend=backend)
+    assert found.item() == pytest.approx(exact, rel=1e-3)
 
 
 @pytest.mark.parametrize("device", DEVICES)

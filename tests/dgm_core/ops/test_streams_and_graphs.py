@@ -46,6 +46,14 @@ CASES = {  # the operator, its inputs' shapes, and which inputs have gradients
     "kernel_sums": (sums, [(70, 9), (45, 9), (45, 3)], slice(0)),
     "gradient_penalty": (penalty, [(5, 301), (5, 301), (301,)], slice(2, None)),
 }
+CASES |= {  # shapes that take another path on a GPU
+    name: (CASES[operator][0], shapes, CASES[operator][2])
+    for name, operator, shapes in [
+        ("word_attention, aligned", "word_attention", [(3, 40, 10, 20), (3, 5, 40)]),
+        ("mmd2, products", "mmd2", [(70, 19), (45, 19)]),
+        ("kernel_sums, products", "kernel_sums", [(70, 19), (45, 19), (45, 3)]),
+    ]
+}
 
 
 def run(name, inputs, backend):
@@ -77,6 +85,17 @@ def seed():
 def test_matches_float64(name, dtype, device):
     inputs = draw(name, dtype, device)
     check(name, run(name, inputs, "fused"), inputs)
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", ["damsm_scores", "mmd2, products", "kernel_sums, products"])
+def test_cuda_products_ignore_tf32_and_leave_it_on(name, monkeypatch):
+    inputs = [torch.randn(shape, device="cuda") for shape in CASES[name][1]]
+    square, exact = torch.randn(512, 512, device="cuda"), run(name, inputs, "fused")
+    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+    rounded = square @ square
+    assert all(map(torch.equal, run(name, inputs, "fused"), exact))
+    assert torch.equal(square @ square, rounded)
 
 
 @needs_gpu
