@@ -1,136 +1,176 @@
-// Kernel sums on a GPU. A block owns 64 rows and walks its share of the columns, with each thread
-// holding 4×4 pairs. Distances come from differences, so they keep their accuracy anywhere.
-// There are no atomics: results repeat exactly.
+// The CUDA kernels around the products of cuda_tiled.cuh.
+//
+// A squared distance is |a|² + |b|² − 2 a·b of centred points. For a close pair that loses too many
+// digits, and so would the product that gives its gradient, so both come from differences instead.
 #pragma once
 
-#include <cmath>
-
 #include "common/cuda_reduce.cuh"
-#include "kernel_sums/problem.h"
+#include "kernel_sums/cuda_profile.cuh"
 
-namespace dgm::pairs::gpu {
+namespace dgm::pairs::tiled {
 
-#define DGM_INLINE __device__ __forceinline__
-DGM_INLINE float exponential(float x) { return __expf(x); }
-DGM_INLINE float square_root(float x) { return sqrtf(x); }
-#include "kernel_sums/profile.h"
+constexpr int kThreads = 128;
+constexpr int kCentrePoints = 15;
+constexpr float kClose = 1.f / 128;  // a pair is close under this share of |a|² + |b|²
 
-constexpr int kTile = 64, kChunk = 16, kThreads = 256, kEach = 4;
-
-struct Shared {
-  float a[kChunk][kTile + 1], b[kChunk][kTile + 1], weights[kTile][kTile + 1];
-  float rates[kMaxBandwidths];
+// A working copy of points.
+struct Points {
+  int64_t stride;
+  float* rows;   // centred, then a 1, so that a product with weights also gives the weights' sum
+  float* norms;  // squared
+  // Only for the MMD's gradient:
+  float* sums;     // Σ weight · row, shaped as `rows`
+  int* has_close;  // whether a tile may hold a close pair of this point
 };
 
-// target[k][i] = source[first + i][k0 + k], and zero outside it.
-DGM_INLINE void load_chunk(float (&target)[kChunk][kTile + 1], const float* source, int64_t count,
-                           int64_t width, int64_t first, int64_t k0) {
-  const int k = threadIdx.x % kChunk;
-  for (int i = threadIdx.x / kChunk; i < kTile; i += kThreads / kChunk) {
-    target[k][i] = first + i < count && k0 + k < width ? source[(first + i) * width + k0 + k] : 0.f;
+// Holds dot products, and then weights. For the MMD, a weight of −0 marks a close pair.
+struct Tile {
+  Range rows, columns;
+  float* data;
+  int64_t row_stride, column_stride = 1;
+  bool keeps_weights = true;
+  float scale = 1;   // of the weights
+  double share = 0;  // of each kernel value in the MMD
+
+  C10_HOST_DEVICE int64_t height() const { return rows.end - rows.begin; }
+  C10_HOST_DEVICE int64_t width() const { return columns.end - columns.begin; }
+
+  Tile transposed() const {
+    return {columns, rows, data, column_stride, row_stride, keeps_weights, scale, share};
+  }
+};
+
+// In each dimension, the median of a few evenly spaced points, which an outlier cannot move.
+__global__ void __launch_bounds__(kThreads) centre_kernel(const Problem p, float* centre) {
+  const int64_t k = int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
+  if (k >= p.dimensions) return;
+  float values[kCentrePoints], median = 0;
+#pragma unroll
+  for (int i = 0; i < kCentrePoints; ++i) {
+    values[i] = p.b[i * p.b_count / kCentrePoints * p.dimensions + k];
+  }
+  int best = -1;
+#pragma unroll
+  for (const float value : values) {
+    int below = 0;
+#pragma unroll
+    for (const float other : values) below += other < value;
+    if (below > best && below <= kCentrePoints / 2) best = below, median = value;
+  }
+  centre[k] = median;
+}
+
+// A block copies one point. `centre` may be null.
+__global__ void __launch_bounds__(kThreads)
+    copy_kernel(const float* given, int64_t dimensions, const float* centre, const Points points) {
+  const int64_t i = blockIdx.x;
+  float norm = 0;
+  for (int64_t k = threadIdx.x; k < dimensions; k += blockDim.x) {
+    const float value = given[i * dimensions + k] - (centre ? centre[k] : 0.f);
+    points.rows[i * points.stride + k] = value;
+    norm += value * value;
+  }
+  for (int64_t k = threadIdx.x; points.sums && k <= dimensions; k += blockDim.x) {
+    points.sums[i * points.stride + k] = 0;
+  }
+  norm = block_sum(norm);
+  if (threadIdx.x > 0) return;
+  points.rows[i * points.stride + dimensions] = 1;
+  points.norms[i] = norm;
+  if (points.has_close) points.has_close[i] = 0;
+}
+
+// The whole warp calls visit(lane) for each lane that is `chosen`, in order.
+template <typename Visit>
+DGM_INLINE void for_each_lane(bool chosen, const Visit& visit) {
+  for (unsigned lanes = __ballot_sync(~0u, chosen); lanes; lanes &= lanes - 1) {
+    visit(__ffs(lanes) - 1);
   }
 }
 
-// Fills shared.weights, and returns this thread's part of the MMD.
+// |a_i − b_j|², by a whole warp.
+DGM_INLINE float squared_distance(const Problem& p, int64_t i, int64_t j) {
+  float sum = 0;
+  for (int64_t k = threadIdx.x % 32; k < p.dimensions; k += 32) {
+    const float gap = p.a[i * p.dimensions + k] - p.b[j * p.dimensions + k];
+    sum += gap * gap;
+  }
+  return warp_sum(sum);
+}
+
+// A block turns one row of dot products into weights, and adds the row's part of the MMD.
 template <Kind kKind>
-DGM_INLINE double weigh_tile(const Problem& p, Shared& shared, int64_t top, int64_t left) {
-  const int row = threadIdx.x / 16, column = threadIdx.x % 16;
-  float t[kEach][kEach] = {};
-  for (int64_t k0 = 0; k0 < p.dimensions; k0 += kChunk) {
-    __syncthreads();
-    load_chunk(shared.a, p.a, p.a_count, p.dimensions, top, k0);
-    load_chunk(shared.b, p.b, p.b_count, p.dimensions, left, k0);
-    __syncthreads();
-    const int depth = smaller(kChunk, p.dimensions - k0);
-    for (int k = 0; k < depth; ++k) {
-#pragma unroll
-      for (int n = 0; n < kEach * kEach; ++n) {
-        const float a = shared.a[k][row + n / kEach * 16], b = shared.b[k][column + n % kEach * 16];
-        t[n / kEach][n % kEach] += kKind == Kind::polynomial ? a * b : (a - b) * (a - b);
-      }
+__global__ void __launch_bounds__(kThreads)
+    weigh_kernel(const Problem p, const Points a, const Points b, const Tile tile) {
+  __shared__ float rates[kMaxBandwidths];
+  load_rates(p, rates);
+  __syncthreads();
+  const int64_t i = tile.rows.begin + blockIdx.x;
+  const int own_lane = threadIdx.x % 32, width = tile.width();
+  const float a_norm = a.norms[i];
+  float* const row = tile.data + blockIdx.x * tile.row_stride;
+  float total = 0;
+  for (int column = threadIdx.x; column - own_lane < width; column += blockDim.x) {
+    const int64_t j = tile.columns.begin + column;
+    const bool inside = column < width, counts = inside && !(p.leave_out_self && i == j);
+    float t = counts ? row[column] : 0.f;
+    bool close = false;
+    if constexpr (kKind != Kind::polynomial) {
+      const float norms = counts ? a_norm + b.norms[j] : 0.f;
+      t = norms - 2 * t;
+      close = !(t >= kClose * norms);  // also where the norms overflow
+      for_each_lane(close, [&](int lane) {
+        const float exact = squared_distance(p, i, j - own_lane + lane);
+        if (lane == own_lane) t = exact;
+      });
+    }
+    const auto [value, weight] = evaluate<kKind>(p, rates, t);
+    if (counts) total += value;
+    if (!inside || !tile.keeps_weights) continue;
+    const bool marked = close && p.is_mmd();
+    const float scaled = tile.scale * weight;
+    row[column] = marked ? -0.f : counts && scaled != 0 ? scaled : 0.f;
+    if (marked && i != j) {
+      atomicOr(a.has_close + i, 1);
+      atomicOr(b.has_close + j, 1);
     }
   }
-  double total = 0;
-#pragma unroll
-  for (int n = 0; n < kEach * kEach; ++n) {
-    const int i = row + n / kEach * 16, j = column + n % kEach * 16;
-    const bool counts =
-        top + i < p.a_count && left + j < p.b_count && !(p.leave_out_self && top + i == left + j);
-    const Profile<float> k =
-        profile<kKind>(t[n / kEach][n % kEach], shared.rates, p.bandwidth_count, p.dimensions);
-    float weight = p.derivative == 0 ? k.order[0] : p.derivative == 1 ? k.order[1] : k.order[2];
-    if (p.is_mmd() && counts) {
-      const bool a_class = top + i >= p.split, b_class = left + j >= p.split;
-      const double share = a_class != b_class ? p.weight[0][1]
-                           : a_class          ? p.weight[1][1]
-                                              : p.weight[0][0];
-      total += share * k.order[0];
-      weight *= float(share) * (kKind == Kind::polynomial ? 2 : 4);
-    }
-    shared.weights[i][j] = counts ? weight : 0.f;
-  }
-  return total;
-}
-
-// result[i] += Σ_j weight · (a_i − b_j), or · b_j, or · values_j. A thread has 4 rows of a column.
-DGM_INLINE void add_rows(const Problem& p, Shared& shared, int64_t top, int64_t left,
-                         float* result) {
-  const int row = threadIdx.x / kChunk, k = threadIdx.x % kChunk;
-  const bool on_differences = p.is_mmd() && p.on_distances();
-  for (int64_t k0 = 0; k0 < p.width; k0 += kChunk) {
-    __syncthreads();
-    if (on_differences) load_chunk(shared.a, p.a, p.a_count, p.width, top, k0);
-    load_chunk(shared.b, p.is_mmd() ? p.b : p.values, p.b_count, p.width, left, k0);
-    __syncthreads();
-    float own[kEach], sums[kEach] = {};
-#pragma unroll
-    for (int n = 0; n < kEach; ++n) own[n] = on_differences ? shared.a[k][row + n * 16] : 0.f;
-#pragma unroll 8
-    for (int j = 0; j < kTile; ++j) {
-#pragma unroll
-      for (int n = 0; n < kEach; ++n)
-        sums[n] += shared.weights[row + n * 16][j] * (shared.b[k][j] - own[n]);
-    }
-#pragma unroll
-    for (int n = 0; n < kEach; ++n) {
-      const int64_t i = top + row + n * 16;
-      const bool wanted = !p.is_mmd() || (i < p.split ? p.gradient_of[0] : p.gradient_of[1]);
-      if (i < p.a_count && k0 + k < p.width && wanted) {
-        result[i * p.width + k0 + k] += on_differences ? -sums[n] : sums[n];
-      }
-    }
-  }
-}
-
-template <Kind kKind>
-__global__ void __launch_bounds__(kThreads) sums_kernel(const Problem p) {
-  __shared__ Shared shared;
-  if (threadIdx.x < p.bandwidth_count) {
-    shared.rates[threadIdx.x] = 1 / (p.bandwidths[threadIdx.x] * p.bandwidths[threadIdx.x]);
-  }
-  const int64_t slice = blockIdx.x % p.slices, top = blockIdx.x / p.slices * kTile;
-  const Range tiles = share_of(ceil_div(p.b_count, kTile), slice, p.slices);
-  double total = 0;
-  for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
-    total += weigh_tile<kKind>(p, shared, top, tile * kTile);
-    if (p.result) add_rows(p, shared, top, tile * kTile, p.result + slice * p.a_count * p.width);
-  }
+  if (!p.is_mmd()) return;
   total = block_sum(total);
-  if (threadIdx.x == 0) p.totals[blockIdx.x] = total;
+  if (threadIdx.x == 0) p.totals[i] += tile.share * total;
 }
 
-// Enough blocks to fill a large GPU, while the partial results stay under 64 MiB.
-inline int64_t slices(const Problem& p) {
-  const int64_t wanted =
-      smaller(ceil_div(p.b_count, kTile), ceil_div(512, ceil_div(p.a_count, kTile)));
-  return smaller(wanted, ceil_div(1 << 24, p.a_count * p.width));
+// A block of one warp adds weight · (a_i − a_j) to the gradient, for one row's marked pairs.
+template <Kind kKind>
+__global__ void __launch_bounds__(32)
+    close_pairs_kernel(const Problem p, int* has_close, const Tile tile) {
+  __shared__ float rates[kMaxBandwidths];
+  const int64_t i = tile.rows.begin + blockIdx.x;
+  if (!has_close[i]) return;
+  load_rates(p, rates);
+  __syncthreads();
+  if (threadIdx.x == 0) has_close[i] = 0;
+  const float* const row = tile.data + blockIdx.x * tile.row_stride;
+  for (int64_t left = 0; left < tile.width(); left += 32) {
+    const int64_t column = left + threadIdx.x;
+    const float entry = column < tile.width() ? row[column * tile.column_stride] : 0.f;
+    for_each_lane(entry == 0 && std::signbit(entry), [&](int lane) {
+      const int64_t j = tile.columns.begin + left + lane;
+      const float weight = tile.scale * evaluate<kKind>(p, rates, squared_distance(p, i, j)).weight;
+      for (int64_t k = threadIdx.x; k < p.dimensions; k += 32) {
+        p.result[i * p.width + k] += weight * (p.a[i * p.width + k] - p.a[j * p.width + k]);
+      }
+    });
+  }
 }
 
-inline int64_t block_count(const Problem& p) { return ceil_div(p.a_count, kTile) * p.slices; }
-
-inline void launch(const Problem& p, cudaStream_t stream) {
-  const unsigned blocks = block_count(p);
-  DGM_WITH_KIND(p.kind, DGM_LAUNCH(sums_kernel<kKind>, blocks, kThreads, stream, p))
+// A block adds Σ weight · (a_i − a_j), or Σ weight · a_j, to one point's gradient.
+__global__ void __launch_bounds__(kThreads) gradient_kernel(const Problem p, const Points points) {
+  const int64_t i = blockIdx.x;
+  const float *sums = points.sums + i * points.stride, *own = points.rows + i * points.stride;
+  for (int64_t k = threadIdx.x; k < p.dimensions; k += blockDim.x) {
+    p.result[i * p.width + k] += p.on_distances() ? sums[p.dimensions] * own[k] - sums[k] : sums[k];
+  }
 }
 
-}  // namespace dgm::pairs::gpu
+}  // namespace dgm::pairs::tiled
