@@ -8,7 +8,7 @@ struct Scalars {
   int64_t row_stride, depth_stride;
 };
 
-// One or two vector-wide columns: the second lies `gap` floats after the first.
+// A few vector-wide columns, `gap` floats apart.
 template <typename Float>
 struct Columns {
   Float* data;
@@ -49,7 +49,7 @@ template <int Vectors, bool Accumulate = false, int Rows = kTileRows, typename H
 DGM_INLINE void multiply(Scalars a, Columns<const float> b, Columns<float> c, int64_t rows,
                          int64_t depth, Hook&& before_tile = {}) {
   // A last tile of two rows would have too few sums to hide latency: 8 rows run as 4 + 4.
-  for (; rows >= Rows && (Rows != 6 || rows != 8); rows -= Rows) {
+  for (; rows >= Rows && (Rows != 6 || Vectors > 2 || rows != 8); rows -= Rows) {
     before_tile();
     multiply_tile<Rows, Vectors, Accumulate>(a, b, c, depth);
     a.data += Rows * a.row_stride;
@@ -74,32 +74,35 @@ struct Rows {
 };
 
 // c[rows × columns] = (or +=) a[rows × depth] · b[depth × columns]. One strip of b at a time
-// stays in the first-level cache. Columns are rounded up to whole vectors.
+// stays in the first-level cache. Columns are rounded up to whole vectors. `ahead` is fetched
+// meanwhile.
 template <bool Accumulate>
 __attribute__((noinline)) void product(Scalars a, Rows<const float> b, Rows<float> c, int64_t rows,
-                                       int64_t columns, int64_t depth) {
+                                       int64_t columns, int64_t depth, Prefetcher ahead = {}) {
   constexpr int64_t kMaxDepth = 320, kLongRow = 400;
   if (depth > kMaxDepth) {
     const int64_t part = ceil_div(depth, ceil_div(depth, kMaxDepth));
     for (int64_t k = 0; k < depth; k += part, a.data += part * a.depth_stride) {
       const int64_t count = smaller(part, depth - k);
-      k == 0 ? product<Accumulate>(a, b, c, rows, columns, count)
+      k == 0 ? product<Accumulate>(a, b, c, rows, columns, count, ahead)
              : product<true>(a, {b[k], b.stride}, c, rows, columns, count);
     }
     return;
   }
+  if (ahead.runs) ahead.spread_over(ceil_div(columns, 2 * kLanes) * ceil_div(rows, kTileRows));
   for (int64_t i = 0; i < columns; i += 2 * kLanes) {
     const Columns<const float> strip{b.data + i, b.stride, kLanes};
     const Columns<float> result{c.data + i, c.stride, kLanes};
     // Long rows are too many streams for the hardware's prefetcher, so fetch the next strip here.
     int64_t b_row = 0, c_row = 0;
-    const auto prefetch = [&]() __attribute__((always_inline)) {
+    const auto fetch = [&]() __attribute__((always_inline)) {
+      ahead();
       if (columns < kLongRow) return;
       for (int n = 0; n < kTileRows && c_row < rows; ++n) __builtin_prefetch(c[c_row++] + i + 32);
       for (int n = 0; n < kTileRows && b_row < depth; ++n) __builtin_prefetch(b[b_row++] + i + 32);
     };
-    columns - i > kLanes ? multiply<2, Accumulate>(a, strip, result, rows, depth, prefetch)
-                         : multiply<1, Accumulate>(a, strip, result, rows, depth);
+    columns - i > kLanes ? multiply<2, Accumulate>(a, strip, result, rows, depth, fetch)
+                         : multiply<1, Accumulate>(a, strip, result, rows, depth, ahead);
   }
 }
 

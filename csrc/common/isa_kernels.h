@@ -10,12 +10,18 @@
 #include <type_traits>
 #include <utility>
 
+#if defined(DGM_TARGET) && defined(__x86_64__)
+#define DGM_MASKED_MOVES
+#include <immintrin.h>
+#endif
+
 #include "common/numbers.h"
 #include "convolution/problem.h"
 #include "damsm_scores/problem.h"
 #include "gated_norm/problem.h"
 #include "gradient_penalty/problem.h"
 #include "kernel_sums/problem.h"
+#include "thin_convolution/problem.h"
 #include "word_attention/problem.h"
 
 #define DGM_STRINGIFY(...) #__VA_ARGS__
@@ -31,6 +37,7 @@ DGM_PRAGMA(GCC target(DGM_TARGET))
 
 namespace dgm::DGM_ISA {
 #include "common/simd.h"
+#include "common/prefetch.h"
 #include "common/gemm.h"
 #include "common/softmax.h"
 #include "convolution/cpu_kernel.h"
@@ -38,6 +45,7 @@ namespace dgm::DGM_ISA {
 #include "gated_norm/cpu_kernel.h"
 #include "gradient_penalty/cpu_kernel.h"
 #include "kernel_sums/cpu_kernel.h"
+#include "thin_convolution/cpu_kernel.h"
 #include "word_attention/cpu_kernel.h"
 }  // namespace dgm::DGM_ISA
 

@@ -43,6 +43,23 @@ DGM_INLINE void store_each(T* target, Vec value, int64_t count) {
   }
 }
 
+#if defined(DGM_MASKED_MOVES) && DGM_LANES == 16
+DGM_INLINE __mmask16 first_lanes(int64_t count) { return count > 0 ? (1u << count) - 1 : 0; }
+
+DGM_INLINE Vec load_each(const float* source, int64_t count) {
+  return (Vec)_mm512_maskz_loadu_ps(first_lanes(count), source);
+}
+
+DGM_INLINE void store_each(float* target, Vec value, int64_t count) {
+  _mm512_mask_storeu_ps(target, first_lanes(count), (__m512)value);
+}
+#elif defined(DGM_MASKED_MOVES)  // AVX2's masked store is slow on AMD's cores
+DGM_INLINE Vec load_each(const float* source, int64_t count) {
+  const __m256i lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+  return (Vec)_mm256_maskload_ps(source, _mm256_cmpgt_epi32(_mm256_set1_epi32(count), lanes));
+}
+#endif
+
 DGM_INLINE Vec load(const Half* source) { return load_each(source, kLanes); }
 DGM_INLINE void store(Half* target, Vec value) { store_each(target, value, kLanes); }
 
@@ -55,6 +72,10 @@ DGM_INLINE Vec load(const T* source, int64_t count) {
 template <typename T>
 DGM_INLINE void store(T* target, Vec value, int64_t count) {
   count >= kLanes ? store(target, value) : store_each(target, value, count);
+}
+
+DGM_INLINE void add_to(float* target, Vec value, int64_t count = kLanes) {
+  store(target, load(target, count) + value, count);
 }
 
 DGM_INLINE float sum_lanes(Vec value) {

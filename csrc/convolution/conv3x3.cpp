@@ -26,8 +26,9 @@ Tensor conv3x3_filter(Tensor weight, int64_t resample, bool gated, bool transpos
   return new_filter(p, transposed ? weights_of(weight).transposed(3) : weights_of(weight), weight);
 }
 
+// `filter` is from `conv3x3_filter`, or else a weight. That is `transposed` if need be.
 Tensor conv3x3(Tensor input, Tensor filter, std::optional<Tensor> bias, std::optional<Tensor> skip,
-               int64_t outputs, int64_t resample, int64_t activation) {
+               int64_t outputs, int64_t resample, int64_t activation, bool transposed) {
   DGM_CHECK(activation >= 0 && activation <= 2, "conv3x3: unknown activation ", activation);
   const Tensor rows = pixel_rows(input);
   Problem p{};
@@ -35,9 +36,14 @@ Tensor conv3x3(Tensor input, Tensor filter, std::optional<Tensor> bias, std::opt
   p.scheme = to_scheme(resample);
   p.activation = static_cast<Activation>(activation);
   p.shape = {p.input.channels, outputs, point_count(p.scheme), p.activation == Activation::glu};
-  DGM_CHECK(p.shape.results() > 0 && filter.is_contiguous() &&
-                has_shape(filter, {p.shape.groups(), p.shape.points, 2, p.shape.inputs, kPanel}),
-            "conv3x3: the filter does not fit an input of ", p.shape.inputs, " channels");
+  const int64_t inputs = p.shape.inputs;
+  const bool packed = filter.is_contiguous() &&
+                      has_shape(filter, {p.shape.groups(), p.shape.points, 2, inputs, kPanel});
+  const bool plain = transposed ? has_shape(filter, {inputs, outputs, 3, 3})
+                                : has_shape(filter, {outputs, inputs, 3, 3});
+  DGM_CHECK(p.shape.results() > 0 && (packed || plain),
+            "conv3x3: the weight must be [outputs, inputs, 3, 3], for an input of ", inputs,
+            " channels");
   p.filter = cpu_floats(filter);
 
   const auto scaled = [&](int64_t size) {
@@ -61,7 +67,11 @@ Tensor conv3x3(Tensor input, Tensor filter, std::optional<Tensor> bias, std::opt
   const Tensor output = new_images(input, {out.batch, out.channels, out.height, out.width}, true);
   if (output.numel() == 0) return output;
   p.output.data = cpu_floats(output);
-  write_output(p, input);
+  if (packed) {
+    write_output(p, input);
+  } else {
+    write_output(p, transposed ? weights_of(filter).transposed(3) : weights_of(filter), input);
+  }
   return output;
 }
 
@@ -89,7 +99,7 @@ STABLE_TORCH_LIBRARY_FRAGMENT(dgm_core, m) {
   m.def("conv3x3_filter(Tensor weight, int resample, bool gated, bool transposed) -> Tensor");
   m.def(
       "conv3x3(Tensor input, Tensor filter, Tensor? bias, Tensor? skip, int outputs, "
-      "int resample, int activation) -> Tensor");
+      "int resample, int activation, bool transposed=False) -> Tensor");
   m.def(
       "conv3x3_weight_gradient(Tensor input, Tensor output_gradient, bool upsample, "
       "bool channels_last) -> Tensor");

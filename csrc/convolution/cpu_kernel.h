@@ -4,30 +4,10 @@
 namespace winograd {
 using namespace dgm::conv;
 
+#include "convolution/tiles.h"
 #include "convolution/transforms.h"
 // It needs the transforms.
 #include "convolution/filters.h"
-
-struct Tile {
-  int64_t image, row, column;
-};
-
-DGM_INLINE Tile tile_at(const Problem& p, int64_t index) {
-  const int64_t row = index / p.tiles_across;
-  return {row / p.tiles_down, row % p.tiles_down, index % p.tiles_across};
-}
-
-DGM_INLINE void advance(const Problem& p, Tile& tile) {
-  if (++tile.column < p.tiles_across) return;
-  tile.column = 0;
-  if (++tile.row < p.tiles_down) return;
-  tile.row = 0;
-  ++tile.image;
-}
-
-DGM_INLINE int64_t pixel_offset(const Images& images, int64_t image, int64_t y, int64_t x) {
-  return (image * images.height + y) * images.row_stride() + x * images.column_stride();
-}
 
 // Transforms `channels` of the window around each tile into target[point][tile][channel].
 // Lanes past the last channel hold other pixels' values, which never reach a result.
@@ -84,9 +64,9 @@ DGM_INLINE int64_t filter_offset(const FilterShape& shape, int64_t column) {
 
 // products[point][tile][column] = Σ over inputs of windows · filter
 void multiply_group(const Problem& p, int64_t group, int64_t tiles, const float* windows,
-                    float* products) {
+                    float* products, Fetchers fetch) {
   const GroupColumns columns = columns_of(p.shape, group);
-  const float* filter = p.filter + group * p.shape.group_size();
+  const float* filter = p.filter_of(group);
   for (int64_t point = 0; point < p.shape.points; ++point, filter += p.shape.point_size()) {
     const Scalars a{windows + point * p.input_point_stride(), p.padded_inputs(), 1};
     for (int64_t i = 0; i < columns.count; i += 2) {
@@ -96,8 +76,8 @@ void multiply_group(const Problem& p, int64_t group, int64_t tiles, const float*
                                    filter_offset(p.shape, second) - offset};
       const Columns<float> c{products + point * p.output_point_stride() + first, kGroup,
                              second - first};
-      second > first ? multiply<2>(a, b, c, tiles, p.shape.inputs)
-                     : multiply<1>(a, b, c, tiles, p.shape.inputs);
+      second > first ? multiply<2>(a, b, c, tiles, p.shape.inputs, fetch)
+                     : multiply<1>(a, b, c, tiles, p.shape.inputs, fetch);
     }
   }
 }
@@ -143,7 +123,7 @@ void write_group(const Problem& p, int64_t group, Range tiles, const float* prod
 // sums[point][input][column] = (or +=) Σ over tiles of windows · gradients
 template <bool Accumulate>
 void correlate_group(const Problem& p, int64_t group, int64_t tiles, const float* windows,
-                     const float* gradients, float* sums) {
+                     const float* gradients, float* sums, Fetchers fetch) {
   const GroupColumns columns = columns_of(p.shape, group);
   for (int64_t point = 0; point < p.shape.points; ++point, sums += p.shape.point_size()) {
     const Scalars a{windows + point * p.input_point_stride(), 1, p.padded_inputs()};
@@ -153,14 +133,15 @@ void correlate_group(const Problem& p, int64_t group, int64_t tiles, const float
                                    kLanes};
       const Columns<float> c{sums + offset, kPanel,
                              filter_offset(p.shape, first + kLanes) - offset};
-      i + 1 < columns.count ? multiply<2, Accumulate>(a, b, c, p.shape.inputs, tiles)
-                            : multiply<1, Accumulate>(a, b, c, p.shape.inputs, tiles);
+      i + 1 < columns.count ? multiply<2, Accumulate>(a, b, c, p.shape.inputs, tiles, fetch)
+                            : multiply<1, Accumulate>(a, b, c, p.shape.inputs, tiles, fetch);
     }
   }
 }
 
 template <typename Matrices, bool kFilterGradient>
-void run(const Problem& p, Range items, float* scratch) {
+void run(Problem p, Range items, float* scratch) {
+  if (p.streamed.data) p.filter = scratch + p.points_size();
   float* windows = scratch;
   float* products = scratch + p.shape.points * p.input_point_stride();
   for (int64_t item = items.begin; item < items.end; ++item) {
@@ -169,20 +150,33 @@ void run(const Problem& p, Range items, float* scratch) {
     const Range groups = share_of(p.shape.groups(), item / p.slices, p.splits);
     for (int64_t start = all.begin; start < all.end; start += p.block_tiles) {
       const Range tiles{start, smaller(start + p.block_tiles, all.end)};
+      const Range next{tiles.end, smaller(tiles.end + p.block_tiles, all.end)};
       const int64_t count = tiles.end - tiles.begin;
+      const int64_t rows = kFilterGradient ? p.shape.inputs : count;
+      const int64_t calls = p.shape.points * ceil_div(rows, kTileRows) * (kPanel / kLanes);
       transform_windows<Matrices::input, Matrices::filter.cols - 1>(
           p, p.input, p.margin, tiles, {0, p.shape.inputs}, windows, p.input_point_stride(),
           p.padded_inputs());
       for (int64_t group = groups.begin; group < groups.end; ++group) {
+        const Range part =
+            share_of(next.end - next.begin, group - groups.begin, groups.end - groups.begin);
+        const Range coming{next.begin + part.begin, next.begin + part.end};
         if constexpr (kFilterGradient) {
           const Range channels{group * kGroup, smaller((group + 1) * kGroup, p.shape.outputs)};
           transform_windows<kTransposed<Matrices::output>, 0>(
               p, p.output, {}, tiles, channels, products, p.output_point_stride(), kGroup);
-          float* sums = p.filter + (slice * p.shape.groups() + group) * p.shape.group_size();
-          start == all.begin ? correlate_group<false>(p, group, count, windows, products, sums)
-                             : correlate_group<true>(p, group, count, windows, products, sums);
+          float* sums = p.filter_of(group, slice);
+          const Fetchers fetch = group + 1 < groups.end
+                                     ? fetchers<Matrices>(p, coming, tiles, group + 1, calls)
+                                     : fetchers<Matrices>(p, coming, next, groups.begin, calls);
+          start == all.begin
+              ? correlate_group<false>(p, group, count, windows, products, sums, fetch)
+              : correlate_group<true>(p, group, count, windows, products, sums, fetch);
+          if (p.streamed.data) convert<true>(p, p.streamed, {group, group + 1});
         } else {
-          multiply_group(p, group, count, windows, products);
+          if (p.streamed.data) convert<false>(p, p.streamed, {group, group + 1});
+          multiply_group(p, group, count, windows, products,
+                         fetchers<Matrices>(p, coming, tiles, group, calls));
           if (p.activation == Activation::glu) {
             write_group<Matrices::output, Activation::glu>(p, group, tiles, products);
           } else if (p.activation == Activation::relu) {

@@ -70,7 +70,7 @@ void convert_panels(const Problem& p, Weights weights, Range groups) {
   Block<M> block{};
   for (int64_t index = 2 * groups.begin; index < 2 * groups.end; ++index) {
     const Range channels = shape.channels(index / 2, index % 2);
-    float* panel = p.filter + index / 2 * shape.group_size() + index % 2 * shape.inputs * kPanel;
+    float* panel = p.filter_of(index / 2) + index % 2 * shape.inputs * kPanel;
     for (int64_t first = 0; first < shape.inputs; first += kPanel, panel += kPanel * kPanel) {
       const Range inputs{first, smaller(first + kPanel, shape.inputs)};
       kGradient ? block.unpack(p, weights, channels, inputs, panel)

@@ -1,4 +1,6 @@
 // The 4×4 convolution of stride 2, as four 2×2 ones: one for each parity of row and column.
+#include <optional>
+
 #include "convolution/launch.h"
 
 namespace dgm::conv {
@@ -40,20 +42,22 @@ void check_weight(const Tensor& weight, int64_t axis, const Tensor& rows) {
             "halving_conv: the weight must be [outputs, inputs, 4, 4]");
 }
 
-Tensor halving_conv(Tensor input, Tensor weight) {
+Tensor halving_conv(Tensor input, Tensor weight, std::optional<Tensor> bias) {
   const Tensor rows = pixel_rows(input);
   const Images in = view(rows);
   check_weight(weight, 1, rows);
   DGM_CHECK(in.height % 2 == 0 && in.width % 2 == 0, "halving_conv: the sides must be even");
+  DGM_CHECK(!bias || has_shape(*bias, {weight.size(0)}),
+            "halving_conv: the bias must be [outputs]");
   const Tensor output =
       new_images(input, {in.batch, weight.size(0), in.height / 2, in.width / 2}, true);
   if (output.numel() == 0) return output;
   const float* earlier_parities = nullptr;
   for (const Parity parity : kParities) {
     Problem p = two_taps(parity.of(in), view(pixel_rows(output)), {parity.row, parity.column});
-    const Tensor filter = new_filter(p, parity.of(weights_of(weight)), input);
     p.skip = earlier_parities;
-    write_output(p, input);
+    if (bias && !earlier_parities) p.bias = dense_floats(*bias, input);
+    write_output(p, parity.of(weights_of(weight)), input);
     earlier_parities = p.output.data;
   }
   return output;
@@ -69,19 +73,18 @@ Tensor input_gradient(Tensor output_gradient, Tensor weight) {
   for (const Parity parity : kParities) {
     Problem p =
         two_taps(out, parity.of(view(pixel_rows(gradient))), {1 - parity.row, 1 - parity.column});
-    const Tensor filter = new_filter(p, parity.of(weights_of(weight)).transposed(2), rows);
-    write_output(p, rows);
+    write_output(p, parity.of(weights_of(weight)).transposed(2), rows);
   }
   return gradient;
 }
 
-Tensor weight_gradient(Tensor input, Tensor output_gradient) {
+Tensor weight_gradient(Tensor input, Tensor output_gradient, bool channels_last) {
   const Tensor rows = pixel_rows(input), gradient_rows = pixel_rows(output_gradient);
   const Images in = view(rows), out = view(gradient_rows);
   DGM_CHECK(has_shape(rows, {out.batch, 2 * out.height, 2 * out.width, in.channels}),
             "halving_conv: the gradient must have the output's shape");
   if (input.numel() == 0) return stable::new_zeros(input, {out.channels, in.channels, 4, 4});
-  const Tensor gradient = new_images(input, {out.channels, in.channels, 4, 4}, true);
+  const Tensor gradient = new_images(input, {out.channels, in.channels, 4, 4}, channels_last);
   for (const Parity parity : kParities) {
     const Problem p = two_taps(parity.of(in), out, {parity.row, parity.column});
     write_weight_gradient(p, parity.of(weights_of(gradient)), input);
@@ -92,9 +95,11 @@ Tensor weight_gradient(Tensor input, Tensor output_gradient) {
 }  // namespace
 
 STABLE_TORCH_LIBRARY_FRAGMENT(dgm_core, m) {
-  m.def("halving_conv(Tensor input, Tensor weight) -> Tensor");
+  m.def("halving_conv(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor");
   m.def("halving_conv_input_gradient(Tensor output_gradient, Tensor weight) -> Tensor");
-  m.def("halving_conv_weight_gradient(Tensor input, Tensor output_gradient) -> Tensor");
+  m.def(
+      "halving_conv_weight_gradient(Tensor input, Tensor output_gradient, bool channels_last=True) "
+      "-> Tensor");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(dgm_core, CPU, m) {

@@ -63,6 +63,9 @@ struct Problem {
   Images input, output;  // for the filter's gradient, `output` holds the output's gradient
   FilterShape shape;
   float* filter;  // for the filter's gradient, one for each slice
+  // If given, each group is packed from these just before its use, or unpacked into them just
+  // after. The filter then holds one group, in each thread's scratch.
+  Weights streamed{};
   const float* bias = nullptr;
   const float* skip = nullptr;  // added before a ReLU, or after a gate
   Scheme scheme;
@@ -77,8 +80,14 @@ struct Problem {
   constexpr int64_t padded_inputs() const { return round_up(shape.inputs, kPanel); }
   constexpr int64_t input_point_stride() const { return block_tiles * padded_inputs() + kPanel; }
   constexpr int64_t output_point_stride() const { return block_tiles * kGroup + kPanel; }
-  constexpr int64_t scratch_size() const {
+  constexpr int64_t points_size() const {
     return shape.points * (input_point_stride() + output_point_stride());
+  }
+  constexpr int64_t scratch_size() const {
+    return points_size() + (streamed.data ? shape.group_size() : 0);
+  }
+  constexpr float* filter_of(int64_t group, int64_t slice = 0) const {
+    return streamed.data ? filter : filter + (slice * shape.groups() + group) * shape.group_size();
   }
 };
 

@@ -5,9 +5,12 @@
 namespace attention_kernel {
 using namespace dgm::attention;
 
+// Tiles of products have few rows, so that any count of words fills them well.
+constexpr int kVectors = kLanes == 16 ? 4 : 2, kRows = 6;
+
 struct Block {
   int64_t image, first, count;
-  int64_t padded;  // `count` in whole pairs of vectors; the extra pixels are zero
+  int64_t padded;  // `count` in whole tiles; the extra pixels are zero
 };
 
 template <typename T>
@@ -59,43 +62,23 @@ void write_back(const float* rows, int64_t channels, Block block, const Planes& 
   }
 }
 
-// Asks for a block's cache lines a few at a time, so that memory works while the core computes.
-struct Prefetcher {
-  const char *next = nullptr, *run_end = nullptr;
-  int64_t runs = 0, run_bytes = 0, run_stride = 0, lines_per_call = 0;
-
-  DGM_INLINE void operator()() {
-    for (int64_t line = 0; line < lines_per_call && runs > 0; ++line) {
-      __builtin_prefetch(next, 0, 2);
-      if ((next += 64) < run_end) continue;
-      run_end += run_stride;
-      next = run_end - run_bytes;
-      --runs;
-    }
-  }
-
-  void spread_over(int64_t calls) {
-    lines_per_call = ceil_div(runs * ceil_div(run_bytes, 64), calls);
-  }
-};
-
 template <typename T>
 Prefetcher prefetcher(const Planes& planes, int64_t channels, Block block) {
   const char* first = reinterpret_cast<const char*>(planes.at<T>(block.image, 0, block.first));
   const bool planar = planes.pixel_stride == 1;
   const int64_t bytes = (planar ? block.count : channels) * sizeof(T);
   const int64_t stride = (planar ? planes.channel_stride : planes.pixel_stride) * sizeof(T);
-  return {first, first + bytes, planar ? channels : block.count, bytes, stride};
+  return {first, planar ? channels : block.count, bytes, stride};
 }
 
 // target[rows] = (or +=) matrix[rows × depth] · source[depth], for every pixel of the block.
 template <bool Accumulate = false>
 void mix_rows(Scalars matrix, int64_t rows, int64_t depth, const float* source, Block block,
               float* target, Prefetcher ahead) {
-  ahead.spread_over(block.padded / (2 * kLanes) * ceil_div(rows, kTileRows));
-  for (int64_t i = 0; i < block.padded; i += 2 * kLanes) {
-    multiply<2, Accumulate>(matrix, {source + i, kCpuRow, kLanes}, {target + i, kCpuRow, kLanes},
-                            rows, depth, ahead);
+  ahead.spread_over(block.padded / (kVectors * kLanes) * ceil_div(rows, kRows));
+  for (int64_t i = 0; i < block.padded; i += kVectors * kLanes) {
+    multiply<kVectors, Accumulate, kRows>(matrix, {source + i, kCpuRow, kLanes},
+                                          {target + i, kCpuRow, kLanes}, rows, depth, ahead);
   }
 }
 
@@ -120,7 +103,7 @@ DGM_INLINE void add_outer_tile(const float* by_word, const float* by_channel, Bl
   }
 }
 
-template <int Words = 3>
+template <int Words = kLanes == 16 ? 6 : 3>
 void add_outer_products(const float* by_word, int64_t words, const float* by_channel,
                         int64_t channels, Block block, float* sums) {
   for (; words >= Words; words -= Words) {
@@ -160,7 +143,7 @@ void run_item(const Problem& p, int64_t item, float* scratch) {
   const Range blocks = share_of(ceil_div(p.pixels, kCpuBlock), item % p.slices, p.slices);
   for (int64_t index = blocks.begin; index < blocks.end; ++index) {
     const int64_t first = index * kCpuBlock, count = smaller(kCpuBlock, p.pixels - first);
-    const Block block{image, first, count, round_up(count, 2 * kLanes)};
+    const Block block{image, first, count, round_up(count, kVectors * kLanes)};
     const Block next{image, first + count, smaller(kCpuBlock, p.pixels - first - count), 0};
     const Planes& result = kBackward ? p.features_gradient : p.context;
     stage<T>(p.features, channels, block, features);
