@@ -57,6 +57,14 @@ def output_gradient(output):
     return torch.empty_like(output).copy_(values)
 
 
+def fused_operators(work):
+    """The names of this package's operators that `work()` runs."""
+    with torch.autograd.profiler.profile() as profile:
+        work()
+    names = (event.name().partition("dgm_core::") for event in profile.kineto_results.events())
+    return {name for _, ours, name in names if ours}
+
+
 def pixel_difference(first, second):
     return np.abs(np.array(first, int) - np.array(second, int))
 

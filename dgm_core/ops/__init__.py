@@ -1,7 +1,10 @@
 """Fused operators, each with a plain-torch reference that is also its fallback."""
 
+from dgm_core.ops.average_pool import average_pool
+from dgm_core.ops.conv2d import Conv2d
 from dgm_core.ops.conv3x3 import FrozenConv3x3, conv3x3
 from dgm_core.ops.damsm_scores import damsm_scores
+from dgm_core.ops.frozen_linear import FrozenLinear
 from dgm_core.ops.gated_norm import GatedBatchNorm
 from dgm_core.ops.gradient_penalty import gradient_penalty
 from dgm_core.ops.halving_conv import halving_conv
@@ -12,8 +15,11 @@ from dgm_core.ops.word_attention import word_attention
 
 __all__ = [
     "Backend",
+    "Conv2d",
     "FrozenConv3x3",
+    "FrozenLinear",
     "GatedBatchNorm",
+    "average_pool",
     "conv3x3",
     "damsm_scores",
     "gradient_penalty",

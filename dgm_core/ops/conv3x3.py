@@ -7,13 +7,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from dgm_core.ops.autograd import differentiable_gradients
+from dgm_core.ops.convolution_kernels import (
+    PLAIN,
+    UPSAMPLE_INPUT,
+    Winograd3x3,
+    kernel_for,
+    layout_of,
+)
 from dgm_core.ops.gated_norm import glu
 from dgm_core.ops.kernels import Backend, use_cpu_only_kernel
 
 Activation = Literal["none", "relu", "glu"]
 
-_PLAIN, _UPSAMPLE_INPUT, _SUM_POOL_OUTPUT = range(3)
 _ACTIVATION_CODES = {"none": 0, "relu": 1, "glu": 2}
 
 
@@ -25,8 +30,9 @@ def conv3x3(
     Returns [B, O, H, W], or with `upsample` [B, O, 2H, 2W]: 2× nearest upsampling comes first.
     """
     if use_cpu_only_kernel("conv3x3", backend, images):
-        out: Tensor = _Trainable.apply(images, weight, upsample)
-        return out
+        plain = not upsample and weight.shape[2:] == (3, 3) and images.numel()
+        kernel = kernel_for(images, weight, 1, 1) if plain else None
+        return (kernel or Winograd3x3(upsample, weight_layout=layout_of(weight)))(images, weight)
     return reference(images, weight, upsample=upsample)
 
 
@@ -88,45 +94,10 @@ class FrozenConv3x3(nn.Module):
         return self._filters[transposed]
 
 
-def _input_gradient(gradient: Tensor, transposed: Tensor, weight: Tensor, upsample: bool) -> Any:
-    resample = _SUM_POOL_OUTPUT if upsample else _PLAIN
-    return torch.ops.dgm_core.conv3x3(
-        gradient, transposed, None, None, weight.shape[1], resample, 0
-    )
-
-
-class _Trainable(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, images: Tensor, weight: Tensor, upsample: bool) -> Any:
-        ctx.save_for_backward(images, weight)
-        ctx.upsample = upsample
-        resample = _UPSAMPLE_INPUT if upsample else _PLAIN
-        packed = torch.ops.dgm_core.conv3x3_filter(weight, resample, False, False)
-        return torch.ops.dgm_core.conv3x3(images, packed, None, None, len(weight), resample, 0)
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> Any:
-        images, weight = ctx.saved_tensors
-        if torch.is_grad_enabled():
-            found = differentiable_gradients(
-                lambda x, w: [reference(x, w, upsample=ctx.upsample)], (images, weight), gradients
-            )
-            return *found, None
-        of_images = of_weight = None
-        if ctx.needs_input_grad[0]:
-            packed = torch.ops.dgm_core.conv3x3_filter(weight, ctx.upsample, False, True)
-            of_images = _input_gradient(gradients[0], packed, weight, ctx.upsample)
-        if ctx.needs_input_grad[1]:
-            of_weight = torch.ops.dgm_core.conv3x3_weight_gradient(
-                images, *gradients, ctx.upsample, not weight.is_contiguous()
-            )
-        return of_images, of_weight, None
-
-
 class _Frozen(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, images: Tensor, skip: Tensor | None, layer: FrozenConv3x3) -> Any:
-        resample = _UPSAMPLE_INPUT if layer.upsample else _PLAIN
+        resample = UPSAMPLE_INPUT if layer.upsample else PLAIN
         activation = _ACTIVATION_CODES[layer.activation]
         out = torch.ops.dgm_core.conv3x3(
             images, layer.filter(False), layer.bias, skip, len(layer.weight), resample, activation
@@ -142,5 +113,7 @@ class _Frozen(torch.autograd.Function):
         layer, (gradient,) = ctx.layer, gradients
         if layer.activation == "relu":
             gradient = torch.ops.aten.threshold_backward(gradient, *ctx.saved_tensors, 0)
-        of_images = _input_gradient(gradient, layer.filter(True), layer.weight, layer.upsample)
+        of_images = Winograd3x3(layer.upsample).input_gradient(
+            gradient, layer.weight, layer.filter(True)
+        )
         return of_images, gradient if ctx.needs_input_grad[1] else None, None
