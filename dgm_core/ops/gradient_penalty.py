@@ -10,6 +10,7 @@ from dgm_core.ops.autograd import differentiable_gradients, register, run_kernel
 from dgm_core.ops.checks import at_least_float32, check_floats
 from dgm_core.ops.input_gradient import lean_input_gradient
 from dgm_core.ops.kernels import Backend, resolved, use_fused
+from dgm_core.ops.layouts import is_channels_last
 
 Critic = Callable[[Tensor], Tensor]
 
@@ -68,7 +69,7 @@ def _penalty(
         if use_fused("gradient_penalty", backend, real) and pays:
             points = _interpolate(first, second, mix).to(dtype).requires_grad_()
             gradient, zero = lean_input_gradient(critic, points)
-            rows = _rows(gradient.float(), _is_channels_last(gradient))
+            rows = _rows(gradient.float(), is_channels_last(gradient))
             penalties: Tensor = torch.ops.dgm_core.norm_penalties(rows, target, one_sided)[0]
             return penalties.mean() + zero
         points = torch.lerp(second, first, mix.view(-1, *[1] * (real.dim() - 1)))
@@ -90,16 +91,12 @@ def norm_penalties(gradients: Tensor, target: float, one_sided: bool) -> Tensor:
     return (excess.relu() if one_sided else excess).square()
 
 
-def _is_channels_last(batch: Tensor) -> bool:
-    return batch.dim() == 4 and batch.stride(1) == 1
-
-
 def _rows(batch: Tensor, channels_last: bool) -> Tensor:
     return (batch.permute(0, 2, 3, 1) if channels_last else batch).reshape(len(batch), -1)
 
 
 def _interpolate(real: Tensor, fake: Tensor, mix: Tensor) -> Tensor:
-    last = _is_channels_last(real)
+    last = is_channels_last(real)
     rows: Tensor = torch.ops.dgm_core.mix_rows(_rows(real, last), _rows(fake, last), mix)
     return (
         rows.view(len(real), *real.shape[2:], -1).permute(0, 3, 1, 2)

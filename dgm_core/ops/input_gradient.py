@@ -3,6 +3,7 @@
 Torch's own record has two costs. Convolutions get a generic double backward, and piecewise-linear
 layers send zeros back through the whole forward pass. Without them, a ReLU-family network takes
 four passes in all. Every other layer keeps torch's own derivatives, so any network stays right.
+On the CPU, convolutions run on the fused kernels where those are faster.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,6 +13,9 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import Node
 from torch.overrides import TorchFunctionMode
+
+from dgm_core.ops.conv2d import faster_kernel
+from dgm_core.ops.layouts import BorrowedLayouts
 
 _FLAT_BACKWARD_NODES = {
     f"{name}BackwardBackward0"
@@ -71,10 +75,11 @@ class _LeanConvolutions(TorchFunctionMode):
     def __init__(self, points: Tensor) -> None:
         super().__init__()
         self.points, self.inputs_only = points, True
+        self.layouts = BorrowedLayouts()
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         lean = self._convolve(*args, **kwargs or {}) if func in _CONVOLUTIONS else None
-        return func(*args, **kwargs or {}) if lean is None else lean
+        return self.layouts.call(func, args, kwargs or {}) if lean is None else lean
 
     def _convolve(
         self,
@@ -107,7 +112,9 @@ class _LeanConvolutions(TorchFunctionMode):
             (([size] if isinstance(size, int) else list(size)) * axes)[:axes]
             for size in (stride, padding, dilation)
         ]
-        output: Tensor = _Convolution.apply(input, weight, bias, geometry, groups, self)
+        kernel = faster_kernel(input, weight, geometry, groups)
+        output: Tensor = _Convolution.apply(input, weight, bias, geometry, groups, kernel, self)
+        self.layouts.note_convolution(input, weight, output)
         return output
 
 
@@ -120,7 +127,9 @@ class _Convolution(torch.autograd.Function):
     ) -> Any:
         ctx.save_for_backward(images, weight)
         ctx.set_materialize_grads(False)
-        ctx.geometry, ctx.groups, ctx.mode = settings
+        ctx.geometry, ctx.groups, ctx.kernel, ctx.mode = settings
+        if ctx.kernel:
+            return ctx.kernel(images, weight, bias=bias)
         no_extra = [0] * (images.dim() - 2)
         return torch.ops.aten.convolution(
             images, weight, bias, *ctx.geometry, False, no_extra, ctx.groups
@@ -129,32 +138,28 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor | None) -> Any:
         (gradient,), (images, weight) = gradients, ctx.saved_tensors
+        wanted = (True, False, False) if ctx.mode.inputs_only else ctx.needs_input_grad[:3]
         if gradient is None:
-            return (None,) * 6
-        if not ctx.mode.inputs_only:
-            no_extra, wanted = [0] * (images.dim() - 2), ctx.needs_input_grad[:3]
-            found = torch.ops.aten.convolution_backward(
-                gradient,
-                images,
-                weight,
-                [len(weight)],
-                *ctx.geometry,
-                False,
-                no_extra,
-                ctx.groups,
-                wanted,
+            found = [None] * 3
+        elif ctx.kernel:
+            found = ctx.kernel.gradients(
+                (images, weight, gradient), (*wanted[:2], False, wanted[2])
             )
-            return (
-                *(g if needed else None for g, needed in zip(found, wanted, strict=True)),
-                None,
-                None,
-                None,
-            )
-        axes = zip(images.shape[2:], weight.shape[2:], *ctx.geometry, strict=True)
-        extra = [
-            (size + 2 * pad - gap * (taps - 1) - 1) % step for size, taps, step, pad, gap in axes
-        ]
-        of_images = torch.ops.aten.convolution(
-            gradient, weight, None, *ctx.geometry, True, extra, ctx.groups
-        )
-        return of_images, *[None] * 5
+            del found[2]
+        elif ctx.mode.inputs_only:
+            found = [_transposed(ctx, images, weight, gradient), None, None]
+        else:
+            no_extra = [0] * (images.dim() - 2)
+            settings = [len(weight)], *ctx.geometry, False, no_extra, ctx.groups, wanted
+            found = torch.ops.aten.convolution_backward(gradient, images, weight, *settings)
+        return *(g if needed else None for g, needed in zip(found, wanted, strict=True)), *[
+            None
+        ] * 4
+
+
+def _transposed(ctx: Any, images: Tensor, weight: Tensor, gradient: Tensor) -> Any:
+    axes = zip(images.shape[2:], weight.shape[2:], *ctx.geometry, strict=True)
+    extra = [(size + 2 * pad - gap * (taps - 1) - 1) % step for size, taps, step, pad, gap in axes]
+    return torch.ops.aten.convolution(
+        gradient, weight, None, *ctx.geometry, True, extra, ctx.groups
+    )

@@ -7,7 +7,14 @@ from torch.nn import functional as F
 from torch.nn.utils.parametrizations import spectral_norm
 
 from dgm_core.ops import gradient_penalty
-from tests.support import DEVICES, assert_close, assert_relative, needs_kernels, strided
+from tests.support import (
+    DEVICES,
+    assert_close,
+    assert_relative,
+    fused_operators,
+    needs_kernels,
+    strided,
+)
 
 pytestmark = needs_kernels
 
@@ -81,6 +88,44 @@ def test_matches_float64(name, options, backend, device):
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         found = results(gradient_penalty, critic, *inputs, **options, backend=backend)
     assert_relative(found, results(by_definition, critic, *exact, **options))
+
+
+class Wide(nn.Module):
+    """Large enough for each fused convolution. It views its maps, and writes through a view."""
+
+    def __init__(self, activation, channels_last):
+        super().__init__()
+        self.body = nn.Sequential(
+            nn.Conv2d(3, 9, 4, 2, 1),
+            activation,
+            nn.Conv2d(9, 10, 3, 1, 1),
+            nn.BatchNorm2d(10),
+            activation,
+            nn.Conv2d(10, 11, 4, 2, 1),
+        )
+        self.last, self.channels_last = nn.Conv2d(11, 2, 3, 1, 1), channels_last
+
+    def rows(self, maps):
+        return (maps.permute(0, 2, 3, 1) if self.channels_last else maps).view(len(maps), -1)
+
+    def forward(self, images):
+        maps = self.body(images)
+        self.rows(maps)[:, ::2].mul_(3)
+        return self.rows(self.last(maps.tanh())).cumsum(1).mean(1)
+
+
+@pytest.mark.parametrize("activation", [nn.LeakyReLU(0.2, True), nn.SiLU()])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_on_fused_convolutions_it_matches_float64_and_keeps_the_layout(activation, layout):
+    torch.manual_seed(0)
+    critic = Wide(activation, layout == torch.channels_last).to(memory_format=layout)
+    inputs = *torch.randn(2, 4, 3, 20, 28), torch.rand(4)
+    found = []
+    used = fused_operators(
+        lambda: found.extend(results(gradient_penalty, critic, *inputs, backend="fused"))
+    )
+    assert {"thin_conv", "conv3x3", "halving_conv"} <= used
+    assert_relative(found, results(by_definition, critic, *(x.double() for x in inputs)))
 
 
 @pytest.mark.parametrize(
