@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from attngan.models import pretrained
 from attngan.models.blocks import fold_batch_norm
-from dgm_core.ops import FrozenConv3x3
+from dgm_core.ops import Conv2d, FrozenConv3x3, FrozenLinear
 
 
 class Features(NamedTuple):
@@ -41,9 +41,30 @@ class Backbone(nn.Module):
         return super().train(False)
 
 
-def _folded_conv(conv: nn.Conv2d, norm: nn.BatchNorm2d) -> nn.Conv2d:
-    conv.weight, conv.bias = map(nn.Parameter, fold_batch_norm(conv.weight, norm))
-    return conv
+def _folded_conv(conv: Any, norm: nn.BatchNorm2d) -> Conv2d:
+    sizes = conv.in_channels, conv.out_channels, conv.kernel_size, conv.stride, conv.padding
+    folded = Conv2d(*sizes, device="meta")
+    folded.weight, folded.bias = map(nn.Parameter, fold_batch_norm(conv.weight, norm))
+    return folded
+
+
+class _Standardisation(nn.Module):
+    """From images in [-1, 1] to ImageNet's standard scores."""
+
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        mean, std = torch.tensor([pretrained.IMAGENET_MEAN, pretrained.IMAGENET_STD])
+        self.register_buffer("scale", 0.5 / std, persistent=False)
+        self.register_buffer("shift", (0.5 - mean) / std, persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        # Whole rows of pixels, since a CPU would otherwise work on three values at a time.
+        rows, width = images.permute(0, 2, 3, 1).flatten(2), images.shape[-1]
+        rows = torch.addcmul(self.shift.repeat(width), rows, self.scale.repeat(width))
+        return torch.unflatten(rows, 2, (width, 3)).permute(0, 3, 1, 2)
 
 
 class _FoldedResNetBlock(nn.Module):
@@ -69,13 +90,11 @@ class ResNet18(Backbone):
     """ResNet-18 (He et al., 2016): the maps of its four layers, on the fused convolution."""
 
     channels, repository = (64, 128, 256, 512), pretrained.RESNET18
-    mean: Tensor
-    std: Tensor
 
     def __init__(self) -> None:
         super().__init__()
         source: Any = pretrained.resnet18()
-        _register_imagenet_moments(self)
+        self.standardise = _Standardisation()
         # Pooling before the ReLU gives the same values with a quarter of the work.
         self.stem = nn.Sequential(_folded_conv(source.conv1, source.bn1), source.maxpool, nn.ReLU())
         self.layers = nn.ModuleList(
@@ -84,7 +103,7 @@ class ResNet18(Backbone):
         )
 
     def forward(self, images: Tensor) -> Features:
-        return _run_layers(self.layers, self.stem((images - self.mean) / self.std))
+        return _run_layers(self.layers, self.stem(self.standardise(images)))
 
 
 class InceptionV3(Backbone):
@@ -114,25 +133,29 @@ class Dino(Backbone):
 
     TAPPED_BLOCKS = (3, 7, 11)
     channels, repository = (384,) * 4, pretrained.DINO_SMALL
-    mean: Tensor
-    std: Tensor
 
     def __init__(self, size: int, dtype: torch.dtype) -> None:
         super().__init__()
         self.size, self.dtype = size, dtype
         self.network: Any = pretrained.vision_transformer(pretrained.DINO_SMALL, size).to(dtype)
         blocks: Any = self.network.blocks
-        for block in blocks:  # for so few tokens, plain products are six times faster
-            block.attn.fused_attn = False
-        _register_imagenet_moments(self)
+        for block in blocks:
+            block.attn.fused_attn = False  # for so few tokens, plain products are six times faster
+            for part in (block.attn, block.mlp):
+                for name, layer in part.named_children():
+                    if isinstance(layer, nn.Linear):
+                        setattr(part, name, FrozenLinear(layer.weight, layer.bias))
+        patches: Any = self.network.get_submodule("patch_embed.proj")
+        self.embed = FrozenLinear(patches.weight.permute(0, 2, 3, 1).flatten(1), patches.bias)
+        self.standardise = _Standardisation()
 
     def forward(self, images: Tensor) -> Features:
         network, side = self.network, self.size // 16
         if images.shape[-1] != self.size:
             images = F.interpolate(images, self.size, mode="bilinear")
-        tokens = network._pos_embed(
-            network.patch_embed(((images - self.mean) / self.std).to(self.dtype))
-        )
+        pixels = self.standardise(images).to(self.dtype).permute(0, 2, 3, 1)
+        patches = pixels.reshape(-1, side, 16, side, 16 * 3).transpose(2, 3).flatten(3)
+        tokens = network._pos_embed(self.embed(patches.flatten(1, 2)))
         maps = []
         for number, block in enumerate(network.blocks):
             tokens = block(tokens)
@@ -140,12 +163,6 @@ class Dino(Backbone):
                 normalised = network.norm(tokens).float()
                 maps.append(normalised[:, 1:].contiguous().mT.unflatten(2, (side, side)))
         return Features([*maps, normalised[:, 0, :, None, None]])
-
-
-def _register_imagenet_moments(backbone: Backbone) -> None:
-    """For images in [-1, 1]."""
-    backbone.register_buffer("mean", torch.tensor(pretrained.IMAGENET_MEAN).view(3, 1, 1) * 2 - 1)
-    backbone.register_buffer("std", torch.tensor(pretrained.IMAGENET_STD).view(3, 1, 1) * 2)
 
 
 class RandomBackbone(Backbone):

@@ -10,7 +10,14 @@ from torch.nn.utils import parametrize
 from attngan.models.architecture import STAGE_SIZES
 from attngan.models.augmentation import Augmentation, resize
 from attngan.models.backbones import Backbone, Features
-from attngan.models.heads import FeatureHead, Logits, PaperHead, feature_head_inputs, feature_heads
+from attngan.models.heads import (
+    FeatureHead,
+    Logits,
+    PaperHead,
+    feature_head_inputs,
+    feature_heads,
+    resized_pose_maps,
+)
 from attngan.pose.heatmaps import Heatmaps
 from attngan.pose.skeleton import Skeleton
 from attngan.registry import Registry
@@ -87,10 +94,8 @@ class Discriminator:
         left out, or the heads would learn to reject any colouring that no photo has.
         """
         with parametrize.cached():
-            on_real, on_fake = self._logits(real, sentence, wrong), self._logits(fake, sentence)
-        return torch.stack(
-            [self.head_loss(*pair, matched) for pair in zip(on_real, on_fake, strict=True)]
-        ).sum()
+            pairs = self._paired_logits(real, fake, sentence, wrong)
+        return torch.stack([self.head_loss(*pair, matched) for pair in pairs]).sum()
 
     def head_loss(self, real: Logits, fake: Logits, matched: int) -> Tensor:
         """The mean cost of accepting photos, plus that of rejecting images and mismatches."""
@@ -111,6 +116,12 @@ class Discriminator:
             for logits in (head.unconditional, head.conditional[:matched])
         ]
         return torch.stack(costs).sum()
+
+    def _paired_logits(
+        self, real: Observation, fake: Observation, sentence: Tensor, wrong: Tensor
+    ) -> list[tuple[Logits, Logits]]:
+        on_real, on_fake = self._logits(real, sentence, wrong), self._logits(fake, sentence)
+        return list(zip(on_real, on_fake, strict=True))
 
     def _logits(
         self, seen: Observation, sentence: Tensor, wrong: Tensor | None = None
@@ -180,3 +191,29 @@ class ProjectedDiscriminator(Discriminator):
             return Observation(inputs, features, tokens, keypoints, pose_maps)
 
         return look(resize(photos, images.shape[-1])), look(images)
+
+    def _paired_logits(
+        self, real: Observation, fake: Observation, sentence: Tensor, wrong: Tensor
+    ) -> list[tuple[Logits, Logits]]:
+        """One pass serves both batches, since these heads score each image on its own."""
+        inputs = [torch.cat(pair) for pair in zip(real.inputs, fake.inputs, strict=True)]
+        maps = [seen.pose_maps for seen in (real, fake) if seen.pose_maps is not None]
+        both = Observation(inputs, pose_maps=torch.cat(maps) if maps else None)
+        pairs = []
+        for logits in self._logits(both, sentence.repeat(2, 1), wrong.repeat(2, 1)):
+            on_real, on_fake = zip(*(t.chunk(2) for t in logits if t is not None), strict=True)
+            pairs.append((Logits(*on_real), Logits(*on_fake)))
+        return pairs
+
+    def _logits(
+        self, seen: Observation, sentence: Tensor, wrong: Tensor | None = None
+    ) -> list[Logits]:
+        found, resized = [], {}
+        for head, inputs in zip(self.heads, seen.inputs, strict=True):
+            maps, size = seen.pose_maps, inputs.shape[-1]
+            if maps is not None and isinstance(head, FeatureHead) and head.pose_input is not None:
+                if size not in resized:  # several heads share a size
+                    resized[size] = resized_pose_maps(maps, inputs.shape[2:])
+                maps = resized[size]
+            found.append(head(inputs, sentence, wrong, maps))
+        return found

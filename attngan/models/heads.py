@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.parametrizations import spectral_norm
 
-from dgm_core.ops import conv3x3, halving_conv
+from dgm_core.ops import Conv2d, average_pool, conv3x3, halving_conv
 
 SLOPE = 0.2
 POSE_GAIN = 3
@@ -77,7 +77,7 @@ class PaperHead(Head):
         widths = [width << level for level in range((size // GRID).bit_length() - 1)]
         top = widths[3]
         self.body = nn.Sequential(
-            nn.Conv2d(3, width, 4, 2, padding=1, bias=False),
+            Conv2d(3, width, 4, 2, padding=1, bias=False),
             nn.LeakyReLU(SLOPE, inplace=True),
             *(_NormedConv(a, b, halve=True) for a, b in pairwise(widths)),
             *(_NormedConv(a, b, halve=False) for a, b in pairwise(widths[:2:-1])),
@@ -104,14 +104,22 @@ class PaperHead(Head):
         return logits.flatten(1)
 
 
-class _GroupNorm(nn.GroupNorm):
-    """On the CPU, torch 2.11's backward crashes for a channels-last input that has no gradient."""
+def _normalised_projection(features: Tensor, norm: Any, projection: Any) -> Tensor:
+    """A group norm and a 1×1 convolution, into whose weights the norm's own are folded.
 
-    def forward(self, input: Tensor) -> Tensor:
-        if input.requires_grad:
-            return super().forward(input)
-        normalised = F.group_norm(input, self.num_groups, eps=self.eps)
-        return torch.addcmul(self.bias[:, None, None], normalised, self.weight[:, None, None])
+    Training those then needs no gradient in the features.
+    """
+    weight = projection.weight
+    bias = projection.bias + (weight.flatten(1) * norm.bias).sum(1)
+    normalised = F.group_norm(features, norm.num_groups, eps=norm.eps)
+    return F.conv2d(normalised, weight * norm.weight[:, None, None], bias)
+
+
+def resized_pose_maps(maps: Tensor, size: Sequence[int]) -> Tensor:
+    """From `maps` [B, C, S, S] to [B, C, *size]."""
+    if maps.shape[2:] == tuple(size):
+        return maps
+    return F.interpolate(maps, size, mode="bilinear", antialias=True)
 
 
 class _GridPool(nn.Module):
@@ -143,13 +151,13 @@ class FeatureHead(Head):
         whole_image: bool = False,
     ) -> None:
         super().__init__()
-        layers: list[nn.Module] = [] if channels == 3 else [_GroupNorm(8, channels)]
+        layers: list[nn.Module] = [] if channels == 3 else [nn.GroupNorm(8, channels)]
         layers.append(spectral_norm(nn.Conv2d(channels, width, 1)))
         self.pose_at = len(layers)
         self.pose_input = nn.Conv2d(pose_channels, width, 1, bias=False) if pose_channels else None
         layers.append(nn.LeakyReLU(SLOPE, inplace=True))
         for stride in [2] * halvings or [1]:
-            layers.append(spectral_norm(nn.Conv2d(width, width, 3, stride, padding=1)))
+            layers.append(spectral_norm(Conv2d(width, width, 3, stride, padding=1)))
             layers.append(nn.LeakyReLU(SLOPE, inplace=True))
         if whole_image:
             layers.append(_GridPool())
@@ -161,10 +169,13 @@ class FeatureHead(Head):
         self.projection = nn.Linear(code_size, width, bias=False)
 
     def encode(self, inputs: Tensor, pose_maps: Tensor | None) -> Tensor:
-        for place, layer in enumerate(self.body):
-            if place == self.pose_at and self.pose_input is not None and pose_maps is not None:
-                maps = F.interpolate(pose_maps, inputs.shape[2:], mode="bilinear", antialias=True)
-                inputs = inputs + self.pose_input(POSE_GAIN * maps)
+        layers = list(self.body)
+        first, later = layers[: self.pose_at], layers[self.pose_at :]
+        inputs = _normalised_projection(inputs, *first) if len(first) > 1 else first[0](inputs)
+        if self.pose_input is not None and pose_maps is not None:
+            maps = resized_pose_maps(pose_maps, inputs.shape[2:])
+            inputs = inputs.add(self.pose_input(maps), alpha=POSE_GAIN)
+        for layer in later:
             inputs = layer(inputs)
         return inputs.flatten(2).mT
 
@@ -205,5 +216,5 @@ def feature_heads(
 
 def feature_head_inputs(images: Tensor, maps: Sequence[Tensor]) -> list[Tensor]:
     """A thumbnail of `images` [B, 3, S, S], each of a backbone's `maps`, and one again."""
-    thumbnails = F.avg_pool2d(images, images.shape[-1] // THUMBNAIL_SIZE)
+    thumbnails = average_pool(images, images.shape[-1] // THUMBNAIL_SIZE)
     return [THUMBNAIL_GAIN * thumbnails, *maps, maps[-2]]

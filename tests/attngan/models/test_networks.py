@@ -1,6 +1,8 @@
+import copy
 import json
 
 import pytest
+import timm
 import torch
 import torchvision
 from safetensors import safe_open
@@ -9,9 +11,11 @@ from safetensors.torch import load_file, save_file
 from attngan.models import pretrained
 from attngan.models.architecture import Architecture
 from attngan.models.attn_generator import AttnGenerator
-from attngan.models.backbones import load_backbone
-from attngan.models.heads import PaperHead
+from attngan.models.backbones import Dino, load_backbone
+from attngan.models.discriminators import Discriminator, DiscriminatorSetup, ProjectedDiscriminator
+from attngan.models.heads import POSE_GAIN, FeatureHead, PaperHead
 from attngan.models.model import BUNDLED_MODEL, load_model
+from attngan.pose.skeleton import Skeleton
 from dgm_core.errors import InputError
 from tests.support import assert_close, with_gradients
 
@@ -41,6 +45,47 @@ def test_the_folded_resnet_equals_torchvisions(monkeypatch):
     images = [torch.rand(2, 3, 64, 64) * 2 - 1]
     expected = with_gradients(lambda x: source(normalise(x / 2 + 0.5)), images)
     assert_close(with_gradients(lambda x: backbone(x).pooled, images), expected, 1e-3)
+
+
+def test_dino_equals_timms(monkeypatch):
+    torch.manual_seed(0)
+    source = timm.models.VisionTransformer(48, embed_dim=24, num_heads=2, num_classes=0).eval()
+    monkeypatch.setattr(pretrained, "vision_transformer", lambda *_: copy.deepcopy(source))
+    dino, images = Dino(48, torch.float32), [torch.rand(2, 3, 48, 48) * 2 - 1]
+    normalise = torchvision.transforms.Normalize(pretrained.IMAGENET_MEAN, pretrained.IMAGENET_STD)
+
+    def tokens(x):
+        patches, first = dino(x).maps[-2:]
+        return torch.cat([first.flatten(2), patches.flatten(2)], 2).mT
+
+    expected = with_gradients(lambda x: source.forward_features(normalise(x / 2 + 0.5)), images)
+    assert_close(with_gradients(tokens, images), expected)
+
+
+def test_a_feature_head_equals_its_layers_in_turn():
+    torch.manual_seed(0)
+    head = FeatureHead(16, 1, 8, 6, pose_channels=3).eval()
+    for parameter in head.body[0].parameters():
+        torch.nn.init.normal_(parameter)
+    features, maps = torch.randn(2, 16, 7, 7), torch.rand(2, 3, 7, 7)
+    posed = head.body[:2](features) + head.pose_input(POSE_GAIN * maps)
+    codes = head.encode(features, maps), head.body[2:](posed).flatten(2).mT
+    trained = [*head.body.parameters(), head.pose_input.weight]
+    assert_close(*([code, *torch.autograd.grad(code.square().sum(), trained)] for code in codes))
+
+
+def test_one_pass_over_photos_and_images_equals_two():
+    torch.manual_seed(0)
+    skeleton = Skeleton(("beak", "tail"), (("beak", "tail"),))
+    setup = DiscriminatorSetup(16, 6, load_backbone("random", CPU), skeleton=skeleton)
+    ours = ProjectedDiscriminator(setup)
+    plain = Discriminator.__new__(Discriminator)
+    plain.heads = ours.heads.eval()
+    photos, images = torch.randn(2, 3, 3, 64, 64)
+    seen = ours.observe(photos, {64: images}, torch.rand(3, 2, 3), 64)
+    texts, trained = torch.randn(2, 3, 6), list(ours.heads.parameters())
+    losses = (each.loss(*seen, *texts, matched=2) for each in (ours, plain))
+    assert_close(*([loss, *torch.autograd.grad(loss, trained)] for loss in losses))
 
 
 def test_inception_gives_the_papers_features_and_never_trains(monkeypatch):
