@@ -17,10 +17,10 @@ class Conv2d(nn.Conv2d):
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         if self.padding_mode == "zeros" and not isinstance(self.padding, str):
             geometry = self.stride, self.padding, self.dilation
-            kernel: Kernel | None = faster_kernel(input, weight, geometry, self.groups)
-            if kernel is not None:
+            if kernel := faster_kernel(input, weight, geometry, self.groups):
                 return kernel(input, weight, bias=bias)
-        return super()._conv_forward(input, weight, bias)
+        out: Tensor = super()._conv_forward(input, weight, bias)
+        return out
 
 
 def faster_kernel(
