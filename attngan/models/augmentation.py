@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from dgm_core.ops import average_pool
+
 MAX_SHIFT = 12
 """In pixels. Crops overhang the image by up to this, so that its edges are seen often."""
 
@@ -14,7 +16,7 @@ def resize(images: Tensor, size: int) -> Tensor:
     """From `images` [B, C, S, S] to [B, C, size, size]. A smaller `size` must divide S."""
     current = images.shape[-1]
     if size < current:
-        return F.avg_pool2d(images, current // size)
+        return average_pool(images, current // size)
     return images if size == current else F.interpolate(images, size=size, mode="bilinear")
 
 

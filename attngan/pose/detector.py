@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from attngan.pose.heatmaps import blobs
 from attngan.pose.pose import pixel_centres
+from dgm_core.ops import Conv2d
 
 WIDTH = 64
 TARGET_DEVIATION = 0.02
@@ -21,7 +22,7 @@ class KeypointDetector(nn.Module):
         super().__init__()
         self.image_size = image_size
         self.laterals = nn.ModuleList(nn.Conv2d(count, WIDTH, 1) for count in channels[-3:])
-        self.mixers = nn.ModuleList(nn.Conv2d(WIDTH, WIDTH, 3, padding=1) for _ in range(3))
+        self.mixers = nn.ModuleList(Conv2d(WIDTH, WIDTH, 3, padding=1) for _ in range(3))
         self.places = nn.Conv2d(WIDTH, keypoints, 1)
         self.visibility = nn.Linear(2 * WIDTH, keypoints)
 
@@ -30,13 +31,15 @@ class KeypointDetector(nn.Module):
         features = None
         for index in (2, 1, 0):
             level = maps[index - 3]
-            lateral = self.laterals[index](F.layer_norm(level, level.shape[1:]))
+            pixels = level.permute(0, 2, 3, 1)  # so that the maps stay channels-last
+            normalised = F.layer_norm(pixels, pixels.shape[1:]).permute(0, 3, 1, 2)
+            lateral = self.laterals[index](normalised)
             if features is not None:
                 lateral = lateral + F.interpolate(features, level.shape[2:], mode="bilinear")
             features = lateral + self.mixers[index](lateral.relu())
         assert features is not None
         features = features.relu()
-        places = self.places(features).float()
+        places = self.places(features).float().contiguous()
         pooled = torch.cat([features.mean((2, 3)), features.amax((2, 3))], 1)
         return places.flatten(2).log_softmax(2).view_as(places), self.visibility(pooled).float()
 

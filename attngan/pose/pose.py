@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from attngan.pose.skeleton import Skeleton
+from dgm_core.ops import average_pool
 
 BACKGROUND_SHAPE = (5, 4, 4)
 SUBJECT_MARGIN = 0.09
@@ -83,7 +84,7 @@ def background_means(maps: Tensor, keypoints: Tensor) -> Tensor:
     """
     cells, size = BACKGROUND_SHAPE[-1], 32
     weights = 1 - subject_mask(keypoints, size) + 1e-4
-    weighted = F.avg_pool2d(maps, maps.shape[-1] // size) * weights
+    weighted = average_pool(maps, maps.shape[-1] // size) * weights
     sums, shares = (F.avg_pool2d(tensor, size // cells) for tensor in (weighted, weights))
     overall = sums.sum((2, 3), keepdim=True) / shares.sum((2, 3), keepdim=True)
     return (sums + 0.05 * overall) / (shares + 0.05)
@@ -91,7 +92,7 @@ def background_means(maps: Tensor, keypoints: Tensor) -> Tensor:
 
 def pose_of(photos: Tensor, keypoints: Tensor) -> Pose:
     """`photos` is [B, 3, S, S] in [-1, 1], with S a multiple of 128."""
-    photos = F.avg_pool2d(photos, photos.shape[-1] // MEASURED_SIZE)
+    photos = average_pool(photos, photos.shape[-1] // MEASURED_SIZE)
     grey = photos.mean(1, keepdim=True)
     steps = [F.pad(grey.diff(dim=3), (0, 1)), F.pad(grey.diff(dim=2), (0, 0, 0, 1))]
     means = background_means(torch.cat([photos, *(step.abs() for step in steps)], 1), keypoints)

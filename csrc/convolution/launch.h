@@ -64,8 +64,9 @@ inline bool ran_streamed(void (*kernel)(const Problem&, Range, float*), Problem 
 inline void write_output(Problem p, const Tensor& like) {
   // A filter too large for the cache is read less often with larger blocks. With few tiles,
   // threads share out the filter instead.
-  plan_tiles(p, has_large_filter(p) || active_isa() == Isa::avx512 ? 48 : 24);
+  plan_tiles(p, has_large_filter(p) ? 48 : 24);
   p.slices = std::clamp<int64_t>(p.tiles() / p.block_tiles, 1, thread_count());
+  if (active_isa() == Isa::avx512) p.block_tiles = 48;  // such cores have larger caches
   // A short last block would cost a whole reading of the filter.
   if (const int64_t own = ceil_div(p.tiles(), p.slices); 2 * own <= 3 * p.block_tiles) {
     p.block_tiles = own;

@@ -137,7 +137,10 @@ class MomentLoss(FeatureLoss):
         return {self.part_name: self.matching}
 
     def __call__(self, step: Step) -> Tensor:
-        fake = [features[: step.matched] for features in self.maps(step.fake)]
+        # Pooled first, and with channels last, so that the gradient has the backbone's layout.
+        pixels = (features.permute(0, 2, 3, 1) for features in self.maps(step.fake))
+        means = (rows.mean((1, 2), dtype=torch.float32) for rows in pixels)
+        fake = [mean[: step.matched, :, None, None] for mean in means]
         return self.matching.forward(self.maps(step.real), fake)
 
     def after_step(self, number: int) -> None:

@@ -32,9 +32,9 @@ class PairedLoss(FeatureLoss, PoseLoss):
         rows, costs = step.matched, []
         for drawn, wanted in zip(self.maps(step.fake), self.maps(step.real), strict=True):
             mask = subject_mask(step.real.keypoints[:rows], drawn.shape[-1])[:, 0] + 1e-4
-            distance = 1 - F.cosine_similarity(
-                drawn[:rows].float(), wanted[:rows].float(), eps=1e-3
-            )
+            # Sliced with channels last, so that the gradient has the backbone's layout.
+            first, second = (maps.permute(0, 2, 3, 1)[:rows].float() for maps in (drawn, wanted))
+            distance = 1 - F.cosine_similarity(first, second, 3, eps=1e-3)
             costs.append((mask * distance).sum() / mask.sum())
         return torch.stack(costs).mean()
 

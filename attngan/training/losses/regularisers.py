@@ -42,9 +42,9 @@ class EdgeLoss(Loss):
         return not isinstance(discriminator, PaperDiscriminator)
 
     def __call__(self, step: Step) -> Tensor:
-        images = step.image
-        strips = images[..., :3], images[..., -3:], images.mT[..., :3], images.mT[..., -3:]
-        return torch.stack(strips).diff().square().mean()
+        pixels = step.image.permute(0, 2, 3, 1)  # the strips' gradients are then channels-last
+        sides = (side.transpose(1, 2) for side in (pixels[:, :, :3], pixels[:, :, -3:]))
+        return torch.stack([*sides, pixels[:, :3], pixels[:, -3:]]).diff(dim=2).square().mean()
 
 
 class BackdropLoss(Loss):
