@@ -1,4 +1,4 @@
-"""p-Wasserstein distances between samples, by POT."""
+"""p-Wasserstein distances between samples: by sorting on a line, and otherwise by POT."""
 
 import math
 from typing import Any
@@ -51,7 +51,7 @@ def wasserstein_loss(x: Sample, y: Sample, p: float = 2) -> Tensor:
     x, y = as_rows(x, y, 1, detach=False)
     first, second, unit = _scaled(x, y, p)
     if x.shape[1] == 1:
-        return (unit * _root(_sorted_costs(first, second, p).mean(), p)).to(x)
+        return (unit * _root(_sorted_costs(first.T, second.T, p).mean(), p)).to(x)
     if len(x) * len(y) > MAX_PAIRS:
         raise InputError(
             f"the exact Wasserstein distance takes up to {MAX_PAIRS:,} pairs, not "
@@ -74,7 +74,7 @@ def sliced_wasserstein_loss(
     first, second, unit = _scaled(x, y, p)
     random = None if seed is None else torch.Generator().manual_seed(seed)
     axes = F.normalize(torch.randn(x.shape[1], directions, generator=random), dim=0).to(first)
-    costs = [_sorted_costs(first @ a, second @ a, p) for a in axes.split(DIRECTIONS_AT_ONCE, 1)]
+    costs = [_sorted_costs(a @ first.T, a @ second.T, p) for a in axes.T.split(DIRECTIONS_AT_ONCE)]
     return (unit * _root(torch.cat(costs).mean(), p)).to(x)
 
 
@@ -102,10 +102,15 @@ def _best_coupling(x: Tensor, y: Tensor, p: float) -> tuple[Tensor, Tensor, Tens
 
 
 def _sorted_costs(x: Tensor, y: Tensor, p: float) -> Tensor:
-    """W_pᵖ between the columns of `x` and `y`, one by one."""
-    import ot
+    """W_pᵖ between the rows of `x` [k, n] and `y` [k, m], one by one.
 
-    return torch.as_tensor(ot.wasserstein_1d(x, y, p=p))
+    All rows' quantile functions step at the same places, which POT would find again for each.
+    """
+    n, m = x.shape[1], y.shape[1]
+    steps = torch.cat([torch.arange(n + 1) * m, torch.arange(m + 1) * n]).unique().to(x.device)
+    gaps = x.sort().values[:, steps[:-1] // m] - y.sort().values[:, steps[:-1] // n]
+    costs: Tensor = gaps.abs() ** p @ (steps.diff().to(x) / (n * m))
+    return costs
 
 
 def _root(cost: Tensor, p: float) -> Tensor:

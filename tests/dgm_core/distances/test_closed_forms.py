@@ -134,6 +134,31 @@ def test_the_mmd_test_raises_false_alarms_at_its_level_and_finds_a_shift():
     assert distances.mmd_test(torch.ones(9, 1), torch.ones(9, 1)).p_value == 1
 
 
+@pytest.mark.parametrize("backend", ["auto", "torch"])
+@pytest.mark.parametrize(("n", "m"), [(2048, 2048), (2051, 2190), (300, 200)])
+def test_the_mmd_tests_statistic_counts_every_pair(samples, n, m, backend):
+    x, y = samples[0][:n], samples[1][:m]
+    found = distances.mmd_test(x, y, bandwidths=1.0, backend=backend)
+    assert found.mmd2 == pytest.approx(mmd2(x.double(), y.double(), 1.0).item(), abs=1e-6)
+    assert found.p_value == 1 / 500
+
+
+def test_permuting_groups_keeps_the_level_on_sorted_rows(monkeypatch):
+    monkeypatch.setattr(distances.mmd, "GROUPED_FROM", 50)
+    monkeypatch.setattr(distances.mmd, "GROUPS", 8)
+    torch.manual_seed(0)
+    pairs = ([torch.randn(n, 1).sort(0).values for n in (75, 59)] for _ in range(400))
+    p_values = np.array([distances.mmd_test(*xy, 39, seed=k).p_value for k, xy in enumerate(pairs)])
+    assert 0.025 < (p_values <= 0.05).mean() < 0.075 and 0.45 < p_values.mean() < 0.57
+
+
+@pytest.mark.parametrize(("n", "m", "p"), [(7, 7, 1), (12, 8, 2), (1, 5, 2), (9, 10, 3.5)])
+def test_sorting_finds_the_best_coupling_on_a_line(samples, n, m, p):
+    x, y = samples[0][:n, :1].double(), samples[1][:m, :1].double()
+    exact = distances.transport_cost((x - y.T).abs() ** p) ** (1 / p)
+    assert distances.wasserstein(x, y, p) == pytest.approx(exact, rel=1e-9)
+
+
 @pytest.mark.parametrize(
     ("y", "name", "message"),
     [
