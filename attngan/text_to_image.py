@@ -4,8 +4,8 @@ import heapq
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice
+from functools import cached_property, partial
+from itertools import chain, islice
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
@@ -21,11 +21,13 @@ from attngan.models.model import Model, load_model, model_file
 from attngan.models.text_encoder import TextCodes
 from attngan.pose.files import PoseRecord, PoseSource, read_pose, to_records
 from attngan.pose.pose import Pose
-from attngan.text.encoding import Caption, pad_captions, read_caption
+from attngan.text.encoding import Caption, read_caption, tokens_of
+from dgm_core.batching import batches_of, map_batches
 from dgm_core.devices import Precision, has_fast_bf16, resolve_device
 from dgm_core.errors import InputError
 from dgm_core.io.files import sha256_of
 from dgm_core.io.pictures import to_pictures
+from dgm_core.memory import expect_large_blocks
 from dgm_core.ops import Backend, using_backend
 from dgm_core.ops.kernels import UNAVAILABLE, resolved
 from dgm_core.randomness import random_seed
@@ -92,6 +94,7 @@ class TextToImage:
         model.networks().requires_grad_(False).eval()
         fold_blocks(model.generator)
         model.networks().to(device)
+        expect_large_blocks()
 
     @classmethod
     def load(
@@ -157,7 +160,7 @@ class TextToImage:
         pose: PoseSource | None = None,
         best_of: int | None = None,
     ) -> Iterator[Sample]:
-        """As `generate`, for captions from `read`, but holding only one batch at a time."""
+        """As `generate`, for captions from `read`, but holding only a few batches at a time."""
         if not captions:
             raise InputError("give at least one caption")
         drawn = count if best_of is None else best_of
@@ -173,11 +176,15 @@ class TextToImage:
         given = None if pose is None else read_pose(pose, self.model)
         jobs = enumerate((caption for caption in captions for _ in range(drawn)), seed)
         size = CPU_BATCH_SIZE if self.device.type == "cpu" else GPU_BATCH_SIZE
-        samples = (
-            sample
-            for batch in iter(lambda: list(islice(jobs, size)), [])
-            for sample in self._samples(batch, truncation, stages or attention, attention, given)
+        work = partial(
+            self._samples,
+            truncation=truncation,
+            stages=stages or attention,
+            attention=attention,
+            given=given,
         )
+        batches = map_batches(work, jobs, len(captions) * drawn, size, self.device)
+        samples = chain.from_iterable(batches)
         if best_of is None:
             return samples
         wanted = [self.matcher.read(caption.text) for caption in captions]
@@ -190,12 +197,11 @@ class TextToImage:
         """The model's DAMSM, which scores images against captions."""
         from attngan.matching import Matcher  # slow to import
 
-        return Matcher(self.model, self.device)
+        return Matcher(self.model, self.device, self.backend)
 
     def tokens(self, captions: Iterable[Caption]) -> tuple[Tensor, Tensor]:
         """Word ids [B, L], padded with zeros, and lengths [B]."""
-        ids = self.model.vocabulary.ids
-        return pad_captions([[ids[word] for word in caption.words] for caption in captions])
+        return tokens_of(captions, self.model.vocabulary)
 
     @torch.inference_mode()
     def encode(self, captions: Iterable[Caption]) -> TextCodes:
@@ -236,7 +242,7 @@ class TextToImage:
     def _best(self, samples: Iterator[Sample], caption: Caption, count: int) -> list[Sample]:
         scored = (
             pair
-            for batch in iter(lambda: list(islice(samples, SCORED_AT_ONCE)), [])
+            for batch in batches_of(samples, SCORED_AT_ONCE)
             for pair in zip(
                 self.matcher.score([s.image for s in batch], caption), batch, strict=True
             )

@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 
 from attngan.data.prepare import prepare
@@ -9,6 +10,8 @@ from data_scripts.draw_toy_set import draw_toy_set
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or ONNX Runtime reports to its maker
 
 ROOT = Path(__file__).parent.parent
 
@@ -35,3 +38,11 @@ def original_format():
     if not folder.is_dir():
         pytest.skip("ATTNGAN_ORIGINAL_FORMAT does not name the authors' reference files")
     return folder
+
+
+@pytest.fixture
+def two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)

@@ -22,6 +22,7 @@ def score(
     as_json: options.AsJson = False,
     plugin: options.Plugins = None,
     device: options.Device = "auto",
+    backend: options.Backend = "auto",
 ) -> None:
     """Print how well each caption matches an image, from -1 to 1, best first.
 
@@ -33,7 +34,7 @@ def score(
 
     if picture:
         check_new_picture(picture)
-    matcher = Matcher.load(model, device)
+    matcher = Matcher.load(model, device, backend)
     read = read_captions(matcher, caption or [], captions, MAX_SCORED_CAPTIONS)
     scores = matcher.score(image, list(read.values()))[0].tolist()
     report_notes(read)
@@ -53,6 +54,7 @@ def search(
     as_json: options.AsJson = False,
     plugin: options.Plugins = None,
     device: options.Device = "auto",
+    backend: options.Backend = "auto",
 ) -> None:
     """Print the photos that match a caption best, each after its score.
 
@@ -64,7 +66,7 @@ def search(
 
     if picture:
         check_new_picture(picture)
-    matcher = Matcher.load(model, device)
+    matcher = Matcher.load(model, device, backend)
     read = read_captions(matcher, [caption], None)
     report_notes(read)
     (text,) = read.values()

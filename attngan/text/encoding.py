@@ -1,7 +1,7 @@
 """Turning a caption into token ids, with an account of every change."""
 
 import unicodedata
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from textwrap import shorten
 
@@ -74,6 +74,11 @@ def _suggestions(unknown: list[str], known: list[str]) -> str:
         near += [word for word in nearest if distances[word] <= (len(typed) + 1) // 2]
     hint = f"; it knows the near words {', '.join(dict.fromkeys(near))}" if near else ""
     return f"{hint}; its most used words are {', '.join(content[: 2 * SUGGESTIONS])}"
+
+
+def tokens_of(captions: Iterable[Caption], vocabulary: Vocabulary) -> tuple[Tensor, Tensor]:
+    """`pad_captions` of captions that were read with `vocabulary`."""
+    return pad_captions([[vocabulary.ids[word] for word in caption.words] for caption in captions])
 
 
 def pad_captions(captions: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:

@@ -11,6 +11,7 @@ from attngan.models.model import load_model
 from attngan.training.run import train_attngan
 from data_scripts import draw_toy_set
 from dgm_core.errors import InputError
+from dgm_core.ops.kernels import resolved
 from tests.support import pixel_difference
 
 
@@ -64,6 +65,26 @@ def test_damsm_reads_class_names_but_not_words_that_it_never_saw(parts_dataset, 
     assert caption.words == ("finch",) and "'emerald'" in caption.notes[0]
     with pytest.raises(InputError, match="knows no word"):
         matcher.read("emerald")
+
+
+def test_the_backend_reaches_the_matcher(toy_run, matcher, monkeypatch):
+    image = Image.new("RGB", (64, 64), "red")
+    expected, seen = matcher.score(image, "a red bird"), []
+    plain = TextToImage.load(toy_run / "model.safetensors", backend="torch").matcher
+    plain.backbone.register_forward_hook(lambda *_: seen.append(resolved("auto")))
+    monkeypatch.setattr(torch.ops.dgm_core, "damsm_scores", None, raising=False)
+    torch.testing.assert_close(plain.score(image, "a red bird"), expected)
+    assert seen == ["torch"]
+
+
+def test_search_on_several_threads_gives_each_file_its_score(matcher, tmp_path, two_threads):
+    for colour in COLOURS:
+        Image.new("RGB", (70, 90), colour).save(tmp_path / f"{colour}.png")
+    for name in "abc":
+        (tmp_path / f"{name}.png").write_text("broken")
+    scores, paths = zip(*matcher.search("a red bird", tmp_path), strict=True)
+    assert len(paths) == len(COLOURS)
+    torch.testing.assert_close(torch.tensor(scores), matcher.score(paths, "a red bird")[:, 0])
 
 
 def test_a_model_without_an_image_encoder_is_refused(toy_run):

@@ -25,6 +25,13 @@ def test_an_image_follows_from_its_caption_and_seed_alone(pipeline):
     assert pixel_difference(together[0], together[1]).mean() > 5
 
 
+def test_batches_drawn_at_once_give_the_same_samples(pipeline, two_threads):
+    for k, sample in enumerate(pipeline.generate(CAPTIONS, count=3, seed=10).samples):
+        (alone,) = pipeline.generate(CAPTIONS[k // 3], seed=10 + k).samples
+        assert (sample.seed, sample.pose) == (alone.seed, alone.pose)
+        assert pixel_difference(sample.image, alone.image).max() <= 1
+
+
 def test_backends_and_precisions_agree(pipeline):
     expected = pipeline.generate(CAPTIONS, seed=0).images
     plain = TextToImage.load(backend="torch", precision="fp32")

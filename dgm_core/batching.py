@@ -1,0 +1,73 @@
+"""Running a network over many items, in batches that share out the CPU's threads."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import islice
+from typing import Any, TypeVar
+
+import torch
+
+from dgm_core.ops.kernels import resolved, using_backend
+
+Item, Result = TypeVar("Item"), TypeVar("Result")
+
+MAX_WORKERS = 8
+"""More would wait on Python's lock, and each holds a batch in memory."""
+
+
+def batches_of(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    """Lists of `size` items. The last may be shorter."""
+    remaining = iter(items)
+    return iter(lambda: list(islice(remaining, size)), [])
+
+
+def map_batches(
+    work: Callable[[list[Item]], Result],
+    items: Iterable[Item],
+    total: int,
+    size: int,
+    device: torch.device,
+) -> Iterator[Result]:
+    """`work` of each batch of up to `size` of the `total` `items`, in order and in flat memory.
+
+    On the CPU, several batches run at once, each on its share of torch's threads. All threads on
+    one batch would idle through every small operator. `work` must set its own gradient mode.
+    """
+    threads = torch.get_num_threads() if device.type == "cpu" else 1
+    workers = min(threads, total, MAX_WORKERS)
+    if workers < 2 or not _openmp():
+        yield from map(work, batches_of(items, size))
+        return
+    backend = resolved("auto")
+
+    def run(batch: list[Item]) -> Result:
+        with using_backend(backend):
+            return work(batch)
+
+    rounds = -(-total // (workers * size))
+    batches = batches_of(items, -(-total // (workers * rounds)))  # so that workers end together
+    pool = ThreadPoolExecutor(workers, initializer=_limit_thread, initargs=(threads // workers,))
+    try:
+        pending = deque(pool.submit(run, batch) for batch in islice(batches, 2 * workers))
+        while pending:
+            result = pending.popleft().result()
+            pending.extend(pool.submit(run, batch) for batch in islice(batches, 1))
+            yield result
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@cache
+def _openmp() -> Any:
+    """The OpenMP runtimes whose thread counts are each thread's own."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(prefix=["libgomp", "libomp", "libiomp"])
+
+
+def _limit_thread(count: int) -> None:
+    """Unlike `torch.set_num_threads`, this leaves the process's other threads alone."""
+    torch.get_num_threads()  # torch sets a thread's count at its first use
+    _openmp().limit(limits=count)
