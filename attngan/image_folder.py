@@ -10,6 +10,7 @@ from PIL.PngImagePlugin import PngInfo
 from attngan.attention_figure import attention_figure
 from attngan.pose.files import PNG_FIELD
 from attngan.text_to_image import Sample
+from dgm_core.io.png import write_png
 
 DIGITS = 6
 SLUG_LENGTH = 48
@@ -59,9 +60,10 @@ class ImageFolder:
 
     def _write(self, path: Path, picture: Image.Image, sample: Sample) -> Path:
         record = provenance(sample, self.model_name)
-        path.touch(exist_ok=False)
+        stream = path.open("xb")
         try:
-            picture.save(path, "PNG", pnginfo=record, compress_level=1)
+            with stream:
+                write_png(picture, stream, record)
         except BaseException:  # a full disk or Ctrl-C leaves no half-written image
             path.unlink(missing_ok=True)
             raise

@@ -18,6 +18,7 @@ from attngan.text_to_image import Sample, TextToImage
 from attngan.web.guide import guide_for
 from attngan.web.heat import heat_layer, legend
 from dgm_core.errors import InputError
+from dgm_core.io.png import write_png
 
 
 def _from_digits(seed: Any) -> Any:
@@ -109,5 +110,5 @@ class Service:
 def _png(picture: Image.Image, record: PngInfo | None = None) -> str:
     """In base 64."""
     stream = io.BytesIO()
-    picture.save(stream, "PNG", pnginfo=record, compress_level=1)
+    write_png(picture, stream, record)
     return base64.b64encode(stream.getvalue()).decode()

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from dgm_core.errors import InputError
 from dgm_core.io.files import replace_atomically, require_new, visible_files
+from dgm_core.io.png import write_png
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif")
 PHOTO_SUFFIXES = (
@@ -22,6 +23,7 @@ PHOTO_SUFFIXES = (
 )
 UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 FONT_SIZE, LINE_HEIGHT, CHARACTER_WIDTH, MARGIN = 15, 19, 7.4, 4
+PALETTE_SIDE = 96
 
 
 def to_rgb(image: Image.Image) -> Image.Image:
@@ -122,8 +124,18 @@ def check_new_picture(path: Path) -> None:
 
 def save_new_picture(frames: Sequence[Image.Image], path: Path) -> None:
     """Several frames make a looping animation."""
-    options: dict[str, Any] = {"quality": 90}
-    if len(frames) > 1:
-        options = {"save_all": True, "append_images": frames[1:], "duration": 80, "loop": 0}
+    kind = Image.registered_extensions()[path.suffix.lower()]
     with replace_atomically(path) as stream:
-        frames[0].save(stream, Image.registered_extensions()[path.suffix.lower()], **options)
+        if len(frames) > 1:
+            first, *rest = map(_with_palette, frames) if kind == "GIF" else frames
+            first.save(stream, kind, save_all=True, append_images=rest, duration=80, loop=0)
+        elif kind == "PNG":
+            write_png(frames[0], stream)
+        else:
+            frames[0].save(stream, kind, quality=90)
+
+
+def _with_palette(frame: Image.Image) -> Image.Image:
+    """Median cut on a sample of the pixels is as accurate as on all, and tens of times as fast."""
+    palette = frame.resize((PALETTE_SIDE, PALETTE_SIDE), Image.Resampling.NEAREST).quantize()
+    return frame.quantize(palette=palette, dither=Image.Dither.NONE)
