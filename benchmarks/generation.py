@@ -1,4 +1,4 @@
-"""Generation at the paper's size against plain torch modules; start-up time; memory."""
+"""Generation against plain torch and other runtimes; the command's overhead; memory."""
 
 import argparse
 import os
@@ -7,20 +7,31 @@ import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from attngan import TextToImage
+from attngan.export import export_onnx
 from attngan.models.authors_format import import_model
-from attngan.models.model import save_model
+from attngan.models.model import BUNDLED_MODEL, load_model, save_model
+from benchmarks import runtimes
 from benchmarks.plain_torch import PlainGenerator, PlainTextEncoder, save_as_authors
 from dgm_core.bench.measure import time_in_turns
 from dgm_core.io.pictures import to_pictures
 
 CAPTION = "this small bird has a red head with black wings and a white belly"
 GENERATE = [sys.executable, "-m", "attngan", "generate"]
+COLOURS = ("red", "blue", "yellow", "black")
+VARIED = [CAPTION.replace("red", a).replace("white", b) for a, b in product(COLOURS, repeat=2)]
+STREAM = """
+from attngan import TextToImage
+model = TextToImage.load()
+for sample in model.stream([model.read({!r})], {}, 0): pass
+"""
 
 
 def print_row(*cells: object) -> None:
@@ -54,6 +65,36 @@ def compare_speed(folder: Path, rounds: int) -> None:
         print_row(count, slow, *fast, *(f"{slow / time:.1f}×" for time in fast))
 
 
+def compare_runtimes(folder: Path, rounds: int) -> None:
+    """The bundled model, from captions to PIL images. Rivals get their best batch size."""
+    if not all(map(find_spec, ("onnxscript", "onnxruntime", "openvino"))):
+        print('Other runtimes are left out: run pip install ".[runtimes]"', file=sys.stderr)
+        return
+    export_onnx(load_model(BUNDLED_MODEL), path := folder / "birds.onnx")
+    pipeline, session = TextToImage.load(precision="fp32"), runtimes.onnx_runtime(path)
+    print_row("Images", "Runtime", "Batch", "ms", "Against ours", "Pixel error: max", "mean")
+    for count, batches in ((1, [1]), (16, [1, 4, 16])):
+        ours = partial(pipeline.generate, VARIED[:count], seed=0)
+        expected = np.array(ours().images, int)
+        runs: dict[tuple[str, int], Callable[[], object]] = {("ours", count): ours}
+        errors = {("ours", count): np.zeros(1, int)}
+        for batch in batches:
+            for name, graph in {
+                "ONNX Runtime fp32": session,
+                "OpenVINO fp32": runtimes.open_vino(path, batch, "f32"),
+                "OpenVINO default": runtimes.open_vino(path, batch),
+            }.items():
+                run = partial(runtimes.generate, graph, batch, pipeline, VARIED[:count])
+                runs[name, batch], errors[name, batch] = run, abs(np.array(run(), int) - expected)
+                assert "fp32" not in name or errors[name, batch].max() <= 1
+        # Not in turns: a runtime's threads spin for a while after a call, and would slow the next.
+        times = {key: time_in_turns({"": run}, rounds, 1)[""] for key, run in runs.items()}
+        for name in dict.fromkeys(name for name, _ in runs):
+            time, key = min((times[key].median_ms, key) for key in runs if key[0] == name)
+            ratio = f"{time / times['ours', count].median_ms:.2f}×"
+            print_row(count, *key, time, ratio, errors[key].max(), f"{errors[key].mean():.4f}")
+
+
 def peak_megabytes(command: list[str | Path]) -> float:
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
@@ -72,6 +113,22 @@ def compare_start_up(folder: Path, rounds: int) -> None:
         print_row(name, time.median_ms)
 
 
+def compare_command(folder: Path, rounds: int, count: int = 500) -> None:
+    """The command, which writes PNG files, against a Python program that only draws."""
+    runs: dict[str, Callable[[], object]] = {}
+    for n in (1, count):
+        options: list[str | Path] = ["-n", str(n), "--seed", "0", "--out", folder / "images"]
+        runs[f"Python {n}"] = partial(
+            peak_megabytes, [sys.executable, "-c", STREAM.format(CAPTION, n)]
+        )
+        runs[f"Command {n}"] = partial(peak_megabytes, [*GENERATE, CAPTION, *options])
+    times = time_in_turns(runs, rounds, warm_up=0)
+    print_row("From", f"ms for {count} images", "ms an image, less start-up")
+    for name in ("Python", "Command"):
+        one, many = (times[f"{name} {n}"].median_ms for n in (1, count))
+        print_row(name, many, f"{(many - one) / (count - 1):.2f}")
+
+
 def compare_memory(folder: Path) -> None:
     print_row("Captions", "Peak MiB")
     for count in (10, 10_000):
@@ -82,7 +139,8 @@ def compare_memory(folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["speed", "start-up", "memory"])
+    parts = ["speed", "runtimes", "command", "start-up", "memory"]
+    parser.add_argument("part", nargs="?", choices=parts)
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
@@ -90,8 +148,12 @@ def main() -> None:
             compare_memory(Path(name))
         if arguments.part in (None, "start-up"):
             compare_start_up(Path(name), arguments.rounds)
+        if arguments.part in (None, "command"):
+            compare_command(Path(name), arguments.rounds)
         if arguments.part in (None, "speed"):
             compare_speed(Path(name), arguments.rounds)
+        if arguments.part in (None, "runtimes"):
+            compare_runtimes(Path(name), arguments.rounds)
 
 
 if __name__ == "__main__":
