@@ -3,10 +3,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CAPTION ?= this small bird has a red head, black wings and a white belly
 KERNEL_SOURCES := $(wildcard csrc/*/*)
+TORCH := "torch>=2.11,<2.15"
+# Python compiles the few modules that are imported, and pip would compile them all.
+PIP_INSTALL := $(BIN)/pip install --quiet --no-compile
+GPUS = $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2> /dev/null \
+	| grep -E '^[0-9]+\.[0-9]$$' | sort -un)
 
-.PHONY: demo test lint bench install gpu-check
+.PHONY: demo test lint bench install gpu-check kernels torch-libraries
 
-demo: $(VENV)/.kernels
+demo: export PYTHONDONTWRITEBYTECODE :=
+demo: $(VENV)/.demo
 	$(BIN)/attngan generate "$$CAPTION" -n 4 --out images
 export CAPTION
 
@@ -28,12 +34,33 @@ gpu-check:
 
 install: $(VENV)/.kernels
 
-# Without build isolation, torch is downloaded once rather than twice.
+# The kernels need only torch's own wheel, so they compile while its CUDA libraries arrive.
+SIDE_BY_SIDE := --no-print-directory --jobs 2 kernels torch-libraries
+
+# The package is built without isolation, so that torch is downloaded once rather than twice.
 $(VENV)/.packages: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet "setuptools>=77" ninja "torch>=2.11,<2.15"
+	$(PIP_INSTALL) --no-deps "setuptools>=77" ninja $(TORCH)
+	touch $@
+
+kernels:
+	$(BIN)/python setup.py --quiet build_ext --inplace > /dev/null
+
+torch-libraries:
+	$(PIP_INSTALL) $(TORCH)
+
+# No test tools, and CUDA kernels only for this machine's GPUs.
+$(VENV)/.demo: export TORCH_CUDA_ARCH_LIST ?= $(or $(GPUS),none)
+$(VENV)/.demo: $(VENV)/.packages setup.py $(KERNEL_SOURCES)
+	rm -f $(VENV)/.kernels
+	$(MAKE) $(SIDE_BY_SIDE)
+	$(PIP_INSTALL) --no-build-isolation --editable .
 	touch $@
 
 $(VENV)/.kernels: $(VENV)/.packages setup.py $(KERNEL_SOURCES)
-	$(BIN)/pip install --quiet --no-build-isolation --editable ".[dev]"
-	touch $@
+	$(MAKE) $(SIDE_BY_SIDE)
+	$(PIP_INSTALL) --no-build-isolation --editable ".[dev]"
+ifdef PYTHONDONTWRITEBYTECODE  # then no import would keep its bytecode
+	$(BIN)/python -m compileall -qq -j 0 $(VENV)/lib || true
+endif
+	touch $@ $(VENV)/.demo

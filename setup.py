@@ -21,6 +21,8 @@ SOURCES = Path("csrc")
 PATTERNS = {"cpu": "*.cpp", "cuda": "*.cu"}
 REPORT = Path("dgm_core/ops/build_report.json")
 """Why each missing library is missing. `attngan info` shows it."""
+OBJECTS = Path("build/kernels")
+"""An editable install keeps them, so that the next compiles only what has changed."""
 
 TORCH_2_11 = "0x020b000000000000"
 DEFAULT_CUDA_ARCHITECTURES = "7.5 8.0 9.0"
@@ -62,15 +64,16 @@ def cpu_commands() -> tuple[list[str], list[str]]:
 
 
 def cuda_commands() -> tuple[list[str], list[str]]:
+    architectures = os.environ.get("TORCH_CUDA_ARCH_LIST", "")
+    if architectures == "none":  # as `make demo` sets it
+        raise CannotBuild("no GPU was found or named at install time: run make install")
     home = os.environ.get("CUDA_HOME")
     nvcc = shutil.which("nvcc", path=Path(home, "bin") if home else None)
     if not nvcc:
         raise CannotBuild("nvcc was not found at install time")
     if not (torch_folder() / "lib/libtorch_cuda.so").exists():
         raise CannotBuild("the torch used at install time has no CUDA support")
-    listed = re.findall(
-        r"\d+\.\d|[A-Z][a-z]+(?:\+Tegra)?", os.environ.get("TORCH_CUDA_ARCH_LIST", "")
-    )
+    listed = re.findall(r"\d+\.\d|[A-Z][a-z]+(?:\+Tegra)?", architectures)
     wanted = [number for name in listed for number in NAMED_ARCHITECTURES.get(name, name).split()]
     numbers = [name.replace(".", "") for name in wanted or DEFAULT_CUDA_ARCHITECTURES.split()]
     targets = [f"-gencode=arch=compute_{number},code=sm_{number}" for number in numbers]
@@ -110,6 +113,7 @@ class BuildKernels(build_ext):
     def run(self) -> None:
         root = Path() if self.inplace else Path(self.build_lib)
         (root / REPORT).parent.mkdir(parents=True, exist_ok=True)
+        work = OBJECTS if self.inplace else Path(self.build_temp)
         reasons: dict[str, str] = {}
         for kind, extension in zip(PATTERNS, self.extensions, strict=True):
             target = Path(self.get_ext_fullpath(extension.name))
@@ -117,7 +121,7 @@ class BuildKernels(build_ext):
             try:
                 if reasons:  # the CUDA library needs the CPU library's schemas
                     raise CannotBuild(reasons["cpu"])
-                build_library(kind, extension.sources, target, Path(self.build_temp, kind))
+                build_library(kind, extension.sources, target, work / kind)
             except (CannotBuild, OSError, ImportError) as error:
                 reasons[kind] = str(error)
                 self.warn(f"{kind} kernels left out: {error}")
