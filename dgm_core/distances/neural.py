@@ -10,6 +10,8 @@ from dgm_core.distances.samples import Sample, as_rows
 from dgm_core.randomness import seeded
 
 STARTS, STEPS = 32, 60
+ROWS_AT_ONCE = 2048
+"""Their activations stay in the cache."""
 
 
 class Neuron(NamedTuple):
@@ -29,10 +31,13 @@ def best_neuron(points: Tensor, signs: Tensor, seed: int = 0) -> Neuron:
     points = F.pad(points.cpu().double(), (0, 1), value=1.0)
     with seeded(seed):
         weights = F.normalize(torch.randn(points.shape[1], STARTS), dim=0).to(points)
-    signed = points * signs[:, None].to(points)
+    both = points, points * signs[:, None].to(points)
+    pieces = list(zip(*(part.split(ROWS_AT_ONCE) for part in both), strict=True))
     best = Neuron(0.0, weights[:, 0].float())
     for step in range(STEPS):
-        gradients = signed.T @ (points @ weights > 0).to(points)
+        gradients = torch.zeros_like(weights)
+        for rows, signed in pieces:
+            gradients.addmm_(signed.T, (rows @ weights).gt_(0))
         values = (gradients * weights).sum(0)  # f is homogeneous in v
         if float(top := values.abs().max()) > best.value:
             best = Neuron(float(top), weights[:, values.abs().argmax()].float())
