@@ -1,6 +1,7 @@
 """One ONNX file from tokens and noise to image, with the vocabulary in its metadata."""
 
 import json
+import warnings
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -56,14 +57,15 @@ def export_onnx(model: Model, path: Path) -> None:
     fold_blocks(model.generator)
     tokens = torch.ones(2, architecture.max_words, dtype=torch.int64)
     noise = torch.zeros(2, architecture.latent_size)
-    program = torch.onnx.export(
-        _WholeModel(model).eval(),
-        (tokens, noise),
-        input_names=["tokens", "noise"],
-        output_names=["image"],
-        dynamic_shapes=[{0: "batch"}, {0: torch.export.Dim.DYNAMIC}],
-        verbose=False,
-    )
+    with warnings.catch_warnings(action="ignore"):  # the exporter's are about its own internals
+        program = torch.onnx.export(
+            _WholeModel(model).eval(),
+            (tokens, noise),
+            input_names=["tokens", "noise"],
+            output_names=["image"],
+            dynamic_shapes=[{0: "batch"}, {0: torch.export.Dim.DYNAMIC}],
+            verbose=False,
+        )
     assert program is not None
     for node in program.model.graph.all_nodes():  # stack traces hold this machine's paths
         node.metadata_props.clear()

@@ -1,5 +1,4 @@
 import logging
-import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -23,6 +22,5 @@ def export(
 
     require_new(out)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):  # the exporter's are about its own internals
-        export_onnx(load_model(model or BUNDLED_MODEL), out)
+    export_onnx(load_model(model or BUNDLED_MODEL), out)
     print(out)

@@ -44,7 +44,7 @@ class PoseLibrary(nn.Module):
         The candidates are the photos that match the most names and scenes, best suited first.
         Standard normal noise picks evenly among the leading ones, and truncated noise the best.
         """
-        said = noise.new_zeros(len(tokens), self.known_ids)
+        said = noise.new_zeros(tokens.shape[0], self.known_ids)  # len() fixes an export's batch
         tokens = tokens * (tokens < self.known_ids)
         said = said.scatter(1, tokens, (tokens > 0).to(said.dtype))
 
