@@ -23,6 +23,9 @@ from benchmarks.plain_torch import PlainGenerator, PlainTextEncoder, save_as_aut
 from dgm_core.bench.measure import time_in_turns
 from dgm_core.io.pictures import to_pictures
 
+Key = tuple[str, int]
+"""A runtime, and its batch size."""
+
 CAPTION = "this small bird has a red head with black wings and a white belly"
 GENERATE = [sys.executable, "-m", "attngan", "generate"]
 COLOURS = ("red", "blue", "yellow", "black")
@@ -65,6 +68,18 @@ def compare_speed(folder: Path, rounds: int) -> None:
         print_row(count, slow, *fast, *(f"{slow / time:.1f}×" for time in fast))
 
 
+def best_medians(runs: dict[Key, Callable[[], object]], rounds: int) -> dict[Key, float]:
+    """Each one's least median, in ms, over three passes.
+
+    They do not take turns call by call: a runtime's threads spin after a call, and slow the next.
+    """
+    passes = [
+        {key: time_in_turns({"": run}, rounds, 1)[""].median_ms for key, run in runs.items()}
+        for _ in range(3)
+    ]
+    return {key: min(times[key] for times in passes) for key in runs}
+
+
 def compare_runtimes(folder: Path, rounds: int) -> None:
     """The bundled model, from captions to PIL images. Rivals get their best batch size."""
     if not all(map(find_spec, ("onnxscript", "onnxruntime", "openvino"))):
@@ -76,7 +91,7 @@ def compare_runtimes(folder: Path, rounds: int) -> None:
     for count, batches in ((1, [1]), (16, [1, 4, 16])):
         ours = partial(pipeline.generate, VARIED[:count], seed=0)
         expected = np.array(ours().images, int)
-        runs: dict[tuple[str, int], Callable[[], object]] = {("ours", count): ours}
+        runs: dict[Key, Callable[[], object]] = {("ours", count): ours}
         errors = {("ours", count): np.zeros(1, int)}
         for batch in batches:
             for name, graph in {
@@ -87,11 +102,10 @@ def compare_runtimes(folder: Path, rounds: int) -> None:
                 run = partial(runtimes.generate, graph, batch, pipeline, VARIED[:count])
                 runs[name, batch], errors[name, batch] = run, abs(np.array(run(), int) - expected)
                 assert "fp32" not in name or errors[name, batch].max() <= 1
-        # Not in turns: a runtime's threads spin for a while after a call, and would slow the next.
-        times = {key: time_in_turns({"": run}, rounds, 1)[""] for key, run in runs.items()}
+        times = best_medians(runs, rounds)
         for name in dict.fromkeys(name for name, _ in runs):
-            time, key = min((times[key].median_ms, key) for key in runs if key[0] == name)
-            ratio = f"{time / times['ours', count].median_ms:.2f}×"
+            time, key = min((times[key], key) for key in runs if key[0] == name)
+            ratio = f"{time / times['ours', count]:.2f}×"
             print_row(count, *key, time, ratio, errors[key].max(), f"{errors[key].mean():.4f}")
 
 
