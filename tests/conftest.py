@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import settings
+from torch.distributions import Distribution
 
 from attngan.data.prepare import prepare
 from data_scripts.draw_toy_set import draw_toy_set
@@ -14,6 +15,12 @@ settings.load_profile("seeded")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or ONNX Runtime reports to its maker
 
 ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(autouse=True)
+def validated_distributions():
+    """`torch.compile` turns the checks off for the whole process, and so for later tests."""
+    Distribution.set_default_validate_args(True)
 
 
 @pytest.fixture(scope="session")

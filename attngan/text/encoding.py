@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from textwrap import shorten
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -76,14 +77,23 @@ def _suggestions(unknown: list[str], known: list[str]) -> str:
     return f"{hint}; its most used words are {', '.join(content[: 2 * SUGGESTIONS])}"
 
 
-def tokens_of(captions: Iterable[Caption], vocabulary: Vocabulary) -> tuple[Tensor, Tensor]:
+class Tokens(NamedTuple):
+    """A batch of B captions."""
+
+    ids: Tensor
+    """[B, L], padded with zeros."""
+    lengths: Tensor
+    """[B]"""
+
+
+def tokens_of(captions: Iterable[Caption], vocabulary: Vocabulary) -> Tokens:
     """`pad_captions` of captions that were read with `vocabulary`."""
     return pad_captions([[vocabulary.ids[word] for word in caption.words] for caption in captions])
 
 
-def pad_captions(captions: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
-    """Token ids [B, L], padded with zeros to the longest caption, and lengths [B]."""
+def pad_captions(captions: Sequence[Sequence[int]], width: int = 0) -> Tokens:
+    """Padded to the longest caption, or to `width` if that is more."""
     lengths = [len(caption) for caption in captions]
-    width = max(lengths)
+    width = max(width, *lengths)
     rows = [[*caption, *[0] * (width - len(caption))] for caption in captions]
-    return torch.tensor(rows), torch.tensor(lengths)
+    return Tokens(torch.tensor(rows), torch.tensor(lengths))
