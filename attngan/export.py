@@ -11,39 +11,24 @@ from torch import Tensor, nn
 from attngan.models.architecture import STAGE_SIZES
 from attngan.models.blocks import fold_blocks
 from attngan.models.model import Model
-from attngan.models.text_encoder import LstmEncoder, TextCodes
+from attngan.models.text_encoder import LstmEncoder
 from dgm_core.errors import InputError
 from dgm_core.io.files import replace_atomically
 
 
 class _WholeModel(nn.Module):
-    """Packed sequences do not export, so the LSTM's two directions run one after the other."""
+    """From tokens and noise to the last stage's image."""
 
     def __init__(self, model: Model) -> None:
         super().__init__()
         if not isinstance(encoder := model.prompt_encoder, LstmEncoder):
             raise InputError("only a model with the lstm text encoder can be exported")
-        self.embedding, self.generator = encoder.embedding, model.generator
+        self.text_encoder, self.generator = encoder, model.generator
         self.noise_table, self.pose_library = model.noise_table or nn.Identity(), model.pose_library
-        lstm, weights = encoder.lstm, encoder.lstm.state_dict()
-        self.directions = nn.ModuleList()
-        for suffix in ("", "_reverse"):
-            direction = nn.LSTM(lstm.input_size, lstm.hidden_size, batch_first=True)
-            direction.load_state_dict({n: weights[n + suffix] for n in direction.state_dict()})
-            self.directions.append(direction)
 
     def forward(self, tokens: Tensor, noise: Tensor) -> Tensor:
-        lengths = (tokens != 0).sum(1)
-        mirror = (lengths[:, None] - 1 - torch.arange(tokens.shape[1])).clamp(min=0)
-        onward = self.directions[0](self.embedding(tokens))[0]
-        backward = self.directions[1](self.embedding(tokens.gather(1, mirror)))[0]
-        mirror = mirror[..., None].expand_as(onward)
-        words = torch.cat([onward, backward.gather(1, mirror)], 2)
-        sentence = torch.cat(
-            [onward.gather(1, mirror[:, :1])[:, 0], words[:, 0, onward.shape[2] :]], 1
-        )
         pose = None if self.pose_library is None else self.pose_library(tokens, noise)
-        text = TextCodes(words, sentence, lengths)
+        text = self.text_encoder(tokens, (tokens != 0).sum(1))
         output = self.generator(text, self.noise_table(noise), pose, STAGE_SIZES[-1:])
         image: Tensor = output.images[STAGE_SIZES[-1]]
         return image
