@@ -1,7 +1,7 @@
 """Turning a caption into token ids, with an account of every change."""
 
 import unicodedata
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from textwrap import shorten
 from typing import NamedTuple
@@ -84,6 +84,11 @@ class Tokens(NamedTuple):
     """[B, L], padded with zeros."""
     lengths: Tensor
     """[B]"""
+
+
+def tokens_of(captions: Iterable[Caption], vocabulary: Vocabulary) -> Tokens:
+    """`pad_captions` of captions that were read with `vocabulary`."""
+    return pad_captions([[vocabulary.ids[word] for word in caption.words] for caption in captions])
 
 
 def pad_captions(captions: Sequence[Sequence[int]], width: int = 0) -> Tokens:
