@@ -1,9 +1,9 @@
-PYTHON ?= python3
+PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
 VENV ?= .venv
 BIN := $(VENV)/bin
 CAPTION ?= this small bird has a red head, black wings and a white belly
 KERNEL_SOURCES := $(wildcard csrc/*/*)
-TORCH := "torch>=2.11,<2.15"
+TORCH := "torch>=2.11,<2.17"
 # Python compiles the few modules that are imported, and pip would compile them all.
 PIP_INSTALL := $(BIN)/pip install --quiet --no-compile
 GPUS = $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2> /dev/null \
@@ -40,7 +40,7 @@ SIDE_BY_SIDE := --no-print-directory --jobs 2 kernels torch-libraries
 # The package is built without isolation, so that torch is downloaded once rather than twice.
 $(VENV)/.packages: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(PIP_INSTALL) --no-deps "setuptools>=77" ninja $(TORCH)
+	$(PIP_INSTALL) --no-deps "setuptools>=84" ninja $(TORCH)
 	touch $@
 
 kernels:

@@ -139,5 +139,5 @@ setup(
         for kind, pattern in PATTERNS.items()
     ],
     cmdclass={"build_ext": BuildKernels},
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    options={"bdist_wheel": {"py_limited_api": "cp314"}},
 )

@@ -5,7 +5,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from attngan.text_to_image import Sample
+from attngan.samples import Sample
 from dgm_core.io.pictures import image_grid, stacked
 
 TOP_WORDS = 5

@@ -3,8 +3,10 @@
 import copy
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -20,12 +22,15 @@ from attngan.text_to_image import TextToImage
 from attngan.training.context import Context
 from attngan.training.gan import GanTask
 from attngan.training.presets import Preset
+from attngan.training.run import captures
 from attngan.training.starting_point import new_model, new_projections
 from dgm_core.bench.measure import time_in_turns
-from dgm_core.devices import has_fast_bf16
+from dgm_core.capture import WARM_UP_STEPS
+from dgm_core.devices import has_fast_bf16, timed_convolutions
 from dgm_core.ops import Backend, using_backend
 from dgm_core.randomness import seeded
 from dgm_core.training import Position
+from dgm_core.training.prefetch import default_workers
 
 CAPTION = "this small bird has a red head with black wings and a white belly"
 PHOTOS = 4
@@ -45,19 +50,26 @@ class Row:
 
 
 def bench(
-    preset: Preset, device: torch.device, rounds: int, generation: bool, training: bool
+    preset: Preset,
+    device: torch.device,
+    rounds: int,
+    generation: bool,
+    training: bool,
+    plain_fp32: bool = False,
 ) -> Iterator[Row]:
     """Both sides run this package's networks, from the same random weights, on noise photos.
 
-    Both use one precision: bfloat16 on a GPU that has it, and otherwise float32.
+    Both use one precision: bfloat16 on a GPU that has it, and otherwise float32. With
+    `plain_fp32`, the plain side always uses float32. On a GPU, the fused side replays CUDA graphs.
     """
 
     def timed(work: str, batch: int, runs: dict[str, Callable[[], object]]) -> Row:
         slow_work = work == "training step" and device.type == "cpu"
-        times = time_in_turns(runs, rounds, warm_up=1 if slow_work else 3)
+        times = time_in_turns(runs, rounds, warm_up=1 if slow_work else WARM_UP_STEPS + 2)
         plain, fused = times["plain"].median_ms, times["fused"].median_ms
         return Row(work, batch, plain, fused, plain / fused, 1000 * batch / fused)
 
+    mixed = {"plain": not plain_fp32, "fused": True}
     with tempfile.TemporaryDirectory() as folder:
         split = _noise_photos(Path(folder))
         with seeded(0):
@@ -65,16 +77,20 @@ def bench(
         if generation:
             bf16 = device.type == "cuda" and has_fast_bf16(device)
             pipelines = {
-                n: TextToImage(copy.deepcopy(model), n, device, bf16, BACKENDS[n]) for n in BACKENDS
+                n: TextToImage(copy.deepcopy(model), n, device, bf16 and mixed[n], BACKENDS[n])
+                for n in BACKENDS
             }
-            for count in (1, 16 if device.type == "cpu" else 256):
-                calls = {n: partial(p.generate, CAPTION, count, 0) for n, p in pipelines.items()}
-                yield timed("generation", count, dict(calls))
+            for images in (1, 16 if device.type == "cpu" else 1024):
+                calls = {n: partial(p.generate, CAPTION, images, 0) for n, p in pipelines.items()}
+                yield timed("generation", images, dict(calls))
         if training:
-            steps = {
-                n: _step(copy.deepcopy(model), preset, split, device, BACKENDS[n]) for n in BACKENDS
+            tasks = {
+                n: _task(copy.deepcopy(model), preset, split, device, n, mixed[n]) for n in BACKENDS
             }
-            yield timed("training step", preset.gan.phases[-1].batch_size, steps)
+            steps = {n: _stepper(task, BACKENDS[n]) for n, task in tasks.items()}
+            with closing(tasks["plain"].load), closing(tasks["fused"].load), timed_convolutions():
+                row = timed("training step", preset.gan.phases[-1].batch_size, steps)
+            yield row
 
 
 def _noise_photos(folder: Path) -> PreparedSplit:
@@ -87,13 +103,21 @@ def _noise_photos(folder: Path) -> PreparedSplit:
     return PreparedSplit(folder / "prepared", "train")
 
 
-def _step(
-    model: Model, preset: Preset, split: PreparedSplit, device: torch.device, backend: Backend
-) -> Callable[[], object]:
-    backbone = load_backbone(model.architecture.backbone, device)
+def _task(
+    model: Model, preset: Preset, split: PreparedSplit, device: torch.device, side: str, mixed: bool
+) -> GanTask:
+    architecture = model.architecture
+    backbone = load_backbone(architecture.backbone, device)
     model.image_projections = new_projections(backbone, model)
     model.networks().to(device)
-    data = TrainingData(split, model.vocabulary, model.architecture.max_words, 0.0, seed=0)
-    context = Context(model, backbone, data, device, Path())
-    task = GanTask(context, replace(preset.gan, warm_up_steps=0), continued=True)
-    return using_backend(backend)(partial(task.step, Position()))
+    kinds = architecture.generator, architecture.text_encoder
+    captured = side == "fused" and captures(None, *kinds, preset, device)
+    data = TrainingData(split, model.vocabulary, architecture.max_words, 0, 0, fixed_width=captured)
+    workers = default_workers(device) // len(BACKENDS)
+    context = Context(model, backbone, data, device, Path(), None, captured, workers, mixed)
+    return GanTask(context, replace(preset.gan, warm_up_steps=0), continued=True)
+
+
+def _stepper(task: GanTask, backend: Backend) -> Callable[[], object]:
+    numbers = count()
+    return using_backend(backend)(lambda: task.step(Position(next(numbers))))

@@ -9,7 +9,7 @@ from PIL.PngImagePlugin import PngInfo
 
 from attngan.attention_figure import attention_figure
 from attngan.pose.files import PNG_FIELD
-from attngan.text_to_image import Sample
+from attngan.samples import Sample
 from dgm_core.io.png import write_png
 
 DIGITS = 6

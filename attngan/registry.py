@@ -1,14 +1,11 @@
 """Named kinds that users can add to: generators, text encoders, discriminators, losses."""
 
 from collections.abc import Callable
-from typing import Generic, TypeVar
 
 from dgm_core.errors import InputError
 
-Part = TypeVar("Part")
 
-
-class Registry(dict[str, type[Part]], Generic[Part]):
+class Registry[Part](dict[str, type[Part]]):
     """Classes by the names that settings and model files give them."""
 
     def __init__(self, noun: str) -> None:

@@ -3,30 +3,32 @@
 import heapq
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain, islice
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 import torch
-from PIL import Image
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from attngan.limits import MAX_IMAGES, MAX_SEED
 from attngan.models.architecture import STAGE_SIZES
+from attngan.models.attn_generator import AttnGenerator
 from attngan.models.blocks import fold_blocks
 from attngan.models.generator import GeneratorOutput
 from attngan.models.model import Model, load_model, model_file
 from attngan.models.text_encoder import TextCodes
-from attngan.pose.files import PoseRecord, PoseSource, read_pose, to_records
+from attngan.pose.files import PoseSource, read_pose
 from attngan.pose.pose import Pose
-from attngan.text.encoding import Caption, read_caption, tokens_of
-from dgm_core.batching import batches_of, map_batches
+from attngan.samples import Drawn, Result, Sample, fetch_samples
+from attngan.text.encoding import Caption, Tokens, read_caption, tokens_of
+from dgm_core.batching import batches_of, map_batches, overlapped
+from dgm_core.capture import Replays
 from dgm_core.devices import Precision, has_fast_bf16, resolve_device
 from dgm_core.errors import InputError
 from dgm_core.io.files import sha256_of
-from dgm_core.io.pictures import to_pictures
+from dgm_core.io.pictures import to_bytes
 from dgm_core.memory import expect_large_blocks
 from dgm_core.ops import Backend, using_backend
 from dgm_core.ops.kernels import UNAVAILABLE, resolved
@@ -36,45 +38,13 @@ if TYPE_CHECKING:
     from attngan.matching import Matcher
 
 CPU_BATCH_SIZE, GPU_BATCH_SIZE = 4, 64
+MAX_REPLAYED_BATCH = 16
+"""Up to this size, launching a batch takes longer than a GPU takes to draw it."""
 SCORED_AT_ONCE = 16
 
-
-@dataclass(frozen=True)
-class Sample:
-    """One generated image, and how it came about."""
-
-    caption: Caption
-    seed: int
-    """This caption with this seed, alone, gives this image again."""
-    stages: dict[int, Image.Image]
-    """By size. The 64 and 128 px ones are there if asked for."""
-    attention: dict[int, Tensor]
-    """If asked for: by stage size, each word's weight at each pixel [words, size / 2, size / 2]."""
-    pose: PoseRecord | None = None
-    """If the model takes poses. Pass it as `pose=` to keep it under another caption or seed."""
-
-    @property
-    def image(self) -> Image.Image:
-        """The final one, at 256 px."""
-        return self.stages[STAGE_SIZES[-1]]
-
-
-@dataclass(frozen=True)
-class Result:
-    """The samples of one call, and its first seed."""
-
-    samples: list[Sample]
-    seed: int
-
-    @property
-    def images(self) -> list[Image.Image]:
-        """Caption by caption."""
-        return [sample.image for sample in self.samples]
-
-    @property
-    def notes(self) -> list[str]:
-        """Each word that was changed or dropped, and each truncation."""
-        return list(dict.fromkeys(note for sample in self.samples for note in sample.caption.notes))
+GivenPose = tuple[Tensor, Tensor | None] | None
+Inputs = tuple[Tokens, Tensor, GivenPose]
+"""Of one batch: its captions, its noise, and any pose that replaces the chosen ones."""
 
 
 class TextToImage:
@@ -90,7 +60,7 @@ class TextToImage:
     ) -> None:
         """Takes over `model`, whose generator is folded for inference. See `load`."""
         self.model, self.name, self.device, self.bf16 = model, name, device, bf16
-        self.backend = backend
+        self.backend, self._replays = backend, Replays[Inputs, Drawn]()
         model.networks().requires_grad_(False).eval()
         fold_blocks(model.generator)
         model.networks().to(device)
@@ -176,14 +146,13 @@ class TextToImage:
         given = None if pose is None else read_pose(pose, self.model)
         jobs = enumerate((caption for caption in captions for _ in range(drawn)), seed)
         size = CPU_BATCH_SIZE if self.device.type == "cpu" else GPU_BATCH_SIZE
-        work = partial(
-            self._samples,
-            truncation=truncation,
-            stages=stages or attention,
-            attention=attention,
-            given=given,
-        )
-        batches = map_batches(work, jobs, len(captions) * drawn, size, self.device)
+        sizes = STAGE_SIZES if stages or attention else STAGE_SIZES[-1:]
+        start = partial(self._start, truncation, sizes, attention, given)
+        total = len(captions) * drawn
+        if self.device.type == "cuda" and total > size:
+            batches = overlapped(map(start, batches_of(jobs, size)))
+        else:
+            batches = map_batches(lambda batch: start(batch)(), jobs, total, size, self.device)
         samples = chain.from_iterable(batches)
         if best_of is None:
             return samples
@@ -203,11 +172,15 @@ class TextToImage:
         """Word ids [B, L], padded with zeros, and lengths [B]."""
         return tokens_of(captions, self.model.vocabulary)
 
-    @torch.inference_mode()
     def encode(self, captions: Iterable[Caption]) -> TextCodes:
         """The codes that the generator reads."""
+        return self.encode_tokens(*self.tokens(captions))
+
+    @torch.inference_mode()
+    def encode_tokens(self, tokens: Tensor, lengths: Tensor) -> TextCodes:
+        """The same from `tokens`' result."""
         with _without_tf32(self.device):
-            return self.model.prompt_encoder.forward(*self.tokens(captions))
+            return self.model.prompt_encoder.forward(tokens, lengths)
 
     def noise(self, seeds: Iterable[int]) -> Tensor:
         """A row for each seed: the generator's noise, then the condition's. Drawn on the CPU."""
@@ -249,17 +222,38 @@ class TextToImage:
         )
         return [sample for _, sample in heapq.nlargest(count, scored, lambda pair: float(pair[0]))]
 
-    def _samples(
+    @torch.inference_mode()
+    def _start(
         self,
-        jobs: list[tuple[int, Caption]],
         truncation: float,
-        stages: bool,
+        sizes: tuple[int, ...],
         attention: bool,
-        given: tuple[Tensor, Tensor | None] | None,
-    ) -> list[Sample]:
-        captions = [caption for _, caption in jobs]
-        latents = self.latents((seed for seed, _ in jobs), truncation)
-        pose = self.model.choose_pose(self.tokens(captions)[0], latents)
+        given: GivenPose,
+        jobs: list[tuple[int, Caption]],
+    ) -> Callable[[], list[Sample]]:
+        """Have the device draw a batch of seeds and captions. Calling the result waits for it."""
+        model, (seeds, captions) = self.model, zip(*jobs, strict=True)
+        replayed = (
+            self.device.type == "cuda"
+            and resolved(self.backend) != "torch"
+            and len(jobs) <= MAX_REPLAYED_BATCH
+            and type(model.generator) is AttnGenerator
+            and model.prompt_encoder.capturable
+        )
+        tokens = tokens_of(captions, model.vocabulary, replayed * model.architecture.max_words)
+        inputs: Inputs = tokens, truncation * self.noise(seeds), given
+        work = partial(self._draw_batch, sizes, attention)
+        if not replayed:
+            return fetch_samples(work(inputs), jobs, model.generator.skeleton)
+        inputs = tree_map_only(Tensor, lambda part: part.to(self.device, non_blocking=True), inputs)
+        key = len(jobs), sizes, attention, given and given[1] is None, self.bf16, self.backend
+        with torch.cuda.device(self.device):
+            return fetch_samples(self._replays(key, work, inputs), jobs, model.generator.skeleton)
+
+    def _draw_batch(self, sizes: tuple[int, ...], attention: bool, inputs: Inputs) -> Drawn:
+        tokens, noise, given = inputs
+        latents = self.model.latents(noise.to(self.device, non_blocking=True))
+        pose = self.model.choose_pose(tokens.ids, latents)
         if pose is not None and given is not None:
             pose = Pose(
                 *(
@@ -267,22 +261,9 @@ class TextToImage:
                     for old, new in zip(pose, given, strict=True)
                 )
             )
-        skeleton = self.model.generator.skeleton
-        records = to_records(pose, skeleton) if pose and skeleton else None
-        sizes = STAGE_SIZES if stages else STAGE_SIZES[-1:]
-        output = self.draw(self.encode(captions), latents, pose, sizes, keep_attention=attention)
-        pictures = {size: to_pictures(images) for size, images in output.images.items()}
-        weights = {size: maps.float().cpu() for size, maps in output.attention.items()}
-        return [
-            Sample(
-                caption,
-                seed,
-                {size: batch[row] for size, batch in pictures.items()},
-                {size: maps[row, : len(caption.words)] for size, maps in weights.items()},
-                records[row] if records else None,
-            )
-            for row, (seed, caption) in enumerate(jobs)
-        ]
+        output = self.draw(self.encode_tokens(*tokens), latents, pose, sizes, attention)
+        pixels = {size: to_bytes(images) for size, images in output.images.items()}
+        return Drawn(pixels, output.attention, pose)
 
 
 @contextmanager

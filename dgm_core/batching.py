@@ -2,28 +2,27 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from dgm_core.ops.kernels import resolved, using_backend
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
-
 MAX_WORKERS = 8
 """More would wait on Python's lock, and each holds a batch in memory."""
+GPU_HELPERS = 3
 
 
-def batches_of(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+def batches_of[Item](items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     """Lists of `size` items. The last may be shorter."""
     remaining = iter(items)
     return iter(lambda: list(islice(remaining, size)), [])
 
 
-def map_batches(
+def map_batches[Item, Result](
     work: Callable[[list[Item]], Result],
     items: Iterable[Item],
     total: int,
@@ -50,13 +49,24 @@ def map_batches(
     batches = batches_of(items, -(-total // (workers * rounds)))  # so that workers end together
     pool = ThreadPoolExecutor(workers, initializer=_limit_thread, initargs=(threads // workers,))
     try:
-        pending = deque(pool.submit(run, batch) for batch in islice(batches, 2 * workers))
-        while pending:
-            result = pending.popleft().result()
-            pending.extend(pool.submit(run, batch) for batch in islice(batches, 1))
-            yield result
+        yield from _in_order((pool.submit(run, batch) for batch in batches), 2 * workers)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def overlapped[Result](endings: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+    """What each of `endings` returns, in order. Other threads call them while this one, in taking
+    the next, queues more work on a GPU."""
+    with ThreadPoolExecutor(GPU_HELPERS) as pool:
+        yield from _in_order(map(pool.submit, endings), GPU_HELPERS)
+
+
+def _in_order[Result](futures: Iterator[Future[Result]], ahead: int) -> Iterator[Result]:
+    pending = deque(islice(futures, ahead))
+    while pending:
+        result = pending.popleft().result()
+        pending.extend(islice(futures, 1))
+        yield result
 
 
 @cache

@@ -6,14 +6,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from functools import reduce
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from annotated_types import Interval
 
 from dgm_core.errors import InputError
 from dgm_core.io.files import read_text
-
-Settings = TypeVar("Settings")
 
 Count = Annotated[int, Interval(ge=0, le=10**9)]
 Steps = Annotated[int, Interval(ge=1, le=10**9)]
@@ -48,7 +46,7 @@ def read_changes(config: Path | None, assignments: Iterable[str]) -> dict[str, A
     return changes
 
 
-def override(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+def override[Settings](settings: Settings, changes: Mapping[str, Any]) -> Settings:
     """A checked copy of `settings` with `changes`, which nest as the dataclasses do."""
     from pydantic import TypeAdapter, ValidationError
 

@@ -15,6 +15,9 @@ def bench(
     preset: Annotated[options.PresetName, typer.Option(help="The sizes to time.")] = "paper",
     changes: Changes = None,
     rounds: Annotated[int, typer.Option(min=2, max=1000, help="Quick work gets more.")] = 3,
+    plain_fp32: Annotated[
+        bool, typer.Option("--plain-fp32", help="On a GPU, keep plain torch in float32.")
+    ] = False,
     as_json: options.AsJson = False,
     device: options.Device = "auto",
 ) -> None:
@@ -31,7 +34,7 @@ def bench(
 
     recipe = override(PRESETS[preset], read_changes(None, changes or []))
     generation, training = work != "training", work != "generation"
-    timings = measure(recipe, resolve_device(device), rounds, generation, training)
+    timings = measure(recipe, resolve_device(device), rounds, generation, training, plain_fp32)
     rows = list(track(timings, "timing", 2 * generation + training))
     if as_json:
         print(json.dumps({"preset": preset, "results": list(map(asdict, rows))}))

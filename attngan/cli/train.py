@@ -33,8 +33,16 @@ def train(
     device: options.Device = "auto",
     backend: options.Backend = "auto",
     cuda_graph: Annotated[
-        bool, typer.Option("--cuda-graph", help="Replay GAN steps from a CUDA graph.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--cuda-graph/--no-cuda-graph",
+            help="Replay GAN steps from a CUDA graph. Default: where that is possible.",
+        ),
+    ] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(min=0, max=64, help="Processes that load batches. Default: only for a GPU."),
+    ] = None,
 ) -> None:
     """Train DAMSM and then the GAN. The same command again resumes.
 
@@ -63,6 +71,7 @@ def train(
         device=device,
         backend=backend,
         cuda_graph=cuda_graph,
+        workers=workers,
         started=started,
     )
     print(model)

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from attngan.data.classes import effective_labels, of_held_out_classes
 from attngan.data.prepared import PreparedSplit
@@ -51,6 +52,11 @@ class Crops(NamedTuple):
     """[B]: which to flip."""
     keypoints: Tensor | None = None
     """[B, K, 3], before any flip."""
+
+    def to(self, device: torch.device) -> "Crops":
+        """The same on `device`."""
+        moved: Crops = tree_map_only(Tensor, lambda part: part.to(device, non_blocking=True), self)
+        return moved
 
     def images(self) -> Tensor:
         """[B, 3, S, S] in [-1, 1], channels-last."""
@@ -119,22 +125,21 @@ class TrainingData:
 
     def images(self, indices: list[int], step: int | None, device: torch.device) -> Tensor:
         """Channels-last crops in [-1, 1]: random and randomly flipped, or central if no `step`."""
-        pixels, flips, _ = self.crops(indices, step, pinned=device.type == "cuda")
-        return Crops(*(part.to(device, non_blocking=True) for part in (pixels, flips))).images()
+        return self.crops(indices, step).to(device).images()
 
-    def crops(self, indices: list[int], step: int | None, pinned: bool = False) -> Crops:
-        """The host's part of `images`. `pinned` memory reaches a GPU without a wait."""
-        crops, draws = _new_crops(len(indices), pinned), self._draws(len(indices), step, 3)
+    def crops(self, indices: list[int], step: int | None) -> Crops:
+        """The host's part of `images`."""
+        crops, draws = _new_crops(len(indices)), self._draws(len(indices), step, 3)
         for crop, index, draw in zip(crops.numpy(), indices, draws, strict=True):
             pixels = self.split.pixels(index)
             top, left = (draw[:2] * (np.array(pixels.shape[:2]) - CROP_SIZE + 1)).astype(int)
             crop[:] = pixels[top : top + CROP_SIZE, left : left + CROP_SIZE]
         return Crops(crops, torch.from_numpy(draws[:, 2] < 0.5))
 
-    def posed_crops(self, indices: list[int], step: int | None, pinned: bool = False) -> Crops:
+    def posed_crops(self, indices: list[int], step: int | None) -> Crops:
         """As `crops`, but around the keypoints, and with them."""
         assert self.skeleton is not None
-        crops = _new_crops(len(indices), pinned)
+        crops = _new_crops(len(indices))
         points = np.zeros((len(indices), len(self.skeleton.keypoints), 3), np.float32)
         draws = self._draws(len(indices), step, 4)
         for crop, found, index, draw in zip(crops.numpy(), points, indices, draws, strict=True):
@@ -180,5 +185,5 @@ class TrainingData:
         return ids[start : start + length]
 
 
-def _new_crops(count: int, pinned: bool) -> Tensor:
-    return torch.empty((count, CROP_SIZE, CROP_SIZE, 3), dtype=torch.uint8, pin_memory=pinned)
+def _new_crops(count: int) -> Tensor:
+    return torch.empty((count, CROP_SIZE, CROP_SIZE, 3), dtype=torch.uint8)

@@ -7,7 +7,7 @@ have no photo to match, only a colour for each part that they name.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,8 +19,6 @@ from attngan.text import lexicon
 from attngan.text.encoding import Tokens, pad_captions
 from attngan.text.phrases import colour_phrases
 from dgm_core.training.distributed import own_rows
-
-Choice = TypeVar("Choice")
 
 UNNAMED_WEIGHT, CLASS_WEIGHT, RECOLOURED_WEIGHT = 0.1, 0.5, 4.0
 """Of a part's colour, against 1 where the photo's own caption names it."""
@@ -238,7 +236,7 @@ class PromptWriter:
         return [torch.from_numpy(table) for table in (colours, weights, named, origins)]
 
 
-def _pick(choices: Sequence[Choice], random: Random) -> Choice:
+def _pick[Choice](choices: Sequence[Choice], random: Random) -> Choice:
     return choices[int(random.integers(len(choices)))]
 
 

@@ -11,7 +11,8 @@ from attngan.attention_figure import mean_attention
 from attngan.evaluation.colour_swap import COLOURS
 from attngan.evaluation.part_finder import PartFinder, agreed_colours, marked_square
 from attngan.evaluation.reference import Photos
-from attngan.text_to_image import Sample, TextToImage
+from attngan.samples import Sample
+from attngan.text_to_image import TextToImage
 from dgm_core.io.progress import track
 
 PARTS = ("crown", "belly", "wings")

@@ -140,7 +140,6 @@ class Dino(Backbone):
         self.network: Any = pretrained.vision_transformer(pretrained.DINO_SMALL, size).to(dtype)
         blocks: Any = self.network.blocks
         for block in blocks:
-            block.attn.fused_attn = False  # for so few tokens, plain products are six times faster
             for part in (block.attn, block.mlp):
                 for name, layer in part.named_children():
                     if isinstance(layer, nn.Linear):
@@ -149,6 +148,7 @@ class Dino(Backbone):
         self.embed = FrozenLinear(patches.weight.permute(0, 2, 3, 1).flatten(1), patches.bias)
         self.standardise = _Standardisation()
 
+    @torch.autocast("cuda", enabled=False)  # it would widen every norm to float32 and back
     def forward(self, images: Tensor) -> Features:
         network, side = self.network, self.size // 16
         if images.shape[-1] != self.size:
@@ -158,6 +158,7 @@ class Dino(Backbone):
         tokens = network._pos_embed(self.embed(patches.flatten(1, 2)))
         maps = []
         for number, block in enumerate(network.blocks):
+            block.attn.fused_attn = images.is_cuda  # on a CPU, plain products are six times faster
             tokens = block(tokens)
             if number in self.TAPPED_BLOCKS:
                 normalised = network.norm(tokens).float()

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from dgm_core.ops import FrozenConv3x3, GatedBatchNorm, conv3x3
+from dgm_core.ops import FrozenConv3x3, GatedBatchNorm, LeakyBatchNorm, conv3x3
 
 
 class ConvBlock(nn.Module):
@@ -15,12 +15,12 @@ class ConvBlock(nn.Module):
         self.gated, self.upsample = gated, upsample
         channels = 2 * outputs if gated else outputs
         self.weight = nn.Parameter(torch.zeros(channels, inputs, 3, 3))
-        self.norm = GatedBatchNorm(channels) if gated else nn.BatchNorm2d(channels)
+        self.norm = GatedBatchNorm(channels) if gated else LeakyBatchNorm(channels)
 
     def forward(self, features: Tensor, skip: Tensor | None = None) -> Tensor:
         """From `features` [B, inputs, H, W] to [B, outputs, H, W], or twice that size."""
-        out: Tensor = self.norm(conv3x3(features, self.weight, upsample=self.upsample))
-        return out if skip is None else out + skip
+        out: Tensor = self.norm(conv3x3(features, self.weight, upsample=self.upsample), skip)
+        return out
 
     def folded(self) -> FrozenConv3x3:
         """The same block for inference, in one pass."""

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.parametrizations import spectral_norm
 
-from dgm_core.ops import Conv2d, average_pool, conv3x3, halving_conv
+from dgm_core.ops import Conv2d, LeakyBatchNorm, average_pool, conv3x3, halving_conv
 
 SLOPE = 0.2
 POSE_GAIN = 3
@@ -63,10 +63,11 @@ class _NormedConv(nn.Module):
         self.convolve = halving_conv if halve else conv3x3
         taps = 4 if halve else 3
         self.weight = nn.Parameter(torch.zeros(outputs, inputs, taps, taps))
-        self.norm = nn.BatchNorm2d(outputs)
+        self.norm = LeakyBatchNorm(outputs, SLOPE)
 
     def forward(self, features: Tensor) -> Tensor:
-        return F.leaky_relu_(self.norm(self.convolve(features, self.weight)), SLOPE)
+        out: Tensor = self.norm(self.convolve(features, self.weight))
+        return out
 
 
 class PaperHead(Head):

@@ -86,9 +86,10 @@ class Tokens(NamedTuple):
     """[B]"""
 
 
-def tokens_of(captions: Iterable[Caption], vocabulary: Vocabulary) -> Tokens:
+def tokens_of(captions: Iterable[Caption], vocabulary: Vocabulary, width: int = 0) -> Tokens:
     """`pad_captions` of captions that were read with `vocabulary`."""
-    return pad_captions([[vocabulary.ids[word] for word in caption.words] for caption in captions])
+    ids = [[vocabulary.ids[word] for word in caption.words] for caption in captions]
+    return pad_captions(ids, width)
 
 
 def pad_captions(captions: Sequence[Sequence[int]], width: int = 0) -> Tokens:

@@ -5,8 +5,10 @@ import math
 import torch
 from torch import Tensor
 
+from attngan.data.batches import Crops
 from attngan.data.prompts import PromptWriter
 from attngan.models.augmentation import resize
+from attngan.text.encoding import Tokens
 from attngan.training.context import Context
 from attngan.training.losses.damsm import sentence_losses, word_losses
 from attngan.training.presets import DamsmSettings
@@ -35,6 +37,7 @@ class DamsmTask:
         self.use_cache = settings.cache_features and len(context.data.split) <= MAX_CACHED_IMAGES
         self.cache: dict[int, tuple[Tensor, Tensor]] = {}
         self.writer = PromptWriter(context.data, 0, CLASS_NAME_SHARE)
+        self.load = context.prefetcher(self._load)
 
     def parts(self) -> dict[str, Stateful]:
         """What a checkpoint holds, by name."""
@@ -46,13 +49,10 @@ class DamsmTask:
 
     def step(self, position: Position) -> dict[str, Tensor]:
         """One update. Returns the word and sentence losses."""
-        batch = self.context.data.batch(position.step, self.settings.batch_size)
-        labels = batch.labels.to(self.device, non_blocking=True)
-        regions, pooled = self._features(batch.indices, position.step)
+        indices, labels, tokens, crops = self.load(position.step, self.settings.batch_size)
+        labels = labels.to(self.device, non_blocking=True)
+        regions, pooled = self._run_backbone(crops) if crops else self._cached_features(indices)
         image = self.context.projections(regions.float(), pooled.float())
-        tokens = batch.captions
-        if self.context.data.skeleton:
-            tokens = self.writer.prompts(batch, position.step).tokens
         text = self.text_encoder(*tokens)
         word = word_losses(image, text, labels).sum()
         sentence = sentence_losses(image, text, labels).sum()
@@ -63,20 +63,25 @@ class DamsmTask:
         """There is nothing to look at before the GAN trains."""
         return Snapshot()
 
-    def _features(self, indices: list[int], step: int) -> tuple[Tensor, Tensor]:
-        if not self.use_cache:
-            return self._run_backbone(indices, step)
+    def _load(self, step: int, size: int) -> tuple[list[int], Tensor, Tokens, Crops | None]:
+        data = self.context.data
+        batch = data.batch(step, size)
+        tokens = self.writer.prompts(batch, step).tokens if data.skeleton else batch.captions
+        crops = None if self.use_cache else data.crops(batch.indices, step)
+        return batch.indices, batch.labels, tokens, crops
+
+    def _cached_features(self, indices: list[int]) -> tuple[Tensor, Tensor]:
         # Fixed groups, so that a resumed run computes the very same features.
         for first in {index - index % CACHE_GROUP for index in indices if index not in self.cache}:
             new = list(range(first, min(first + CACHE_GROUP, len(self.context.data.split))))
-            regions, pooled = self._run_backbone(new, None)
+            regions, pooled = self._run_backbone(self.context.data.crops(new, None))
             self.cache.update(zip(new, zip(regions.half(), pooled, strict=True), strict=True))
         rows = [self.cache[index] for index in indices]
         return torch.stack([row[0] for row in rows]), torch.stack([row[1] for row in rows])
 
     @torch.no_grad()
-    def _run_backbone(self, indices: list[int], step: int | None) -> tuple[Tensor, Tensor]:
-        images = self.context.data.images(indices, step, self.device)
+    def _run_backbone(self, crops: Crops) -> tuple[Tensor, Tensor]:
+        images = crops.to(self.device).images()
         with self.context.autocast():
             features = self.context.backbone(resize(images, self.settings.image_size))
         return features.regions, features.pooled

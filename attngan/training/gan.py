@@ -13,10 +13,9 @@ from attngan.training.losses import LOSSES, Step
 from attngan.training.presets import GanSettings
 from attngan.training.publishing import Publisher
 from attngan.training.step_inputs import Plan, StepInputs, StepLoader
+from dgm_core.capture import CapturedStep
 from dgm_core.training import EMA, Learner, Position, Snapshot, Stateful
-from dgm_core.training.capture import CapturedStep
 from dgm_core.training.distributed import rank
-from dgm_core.training.prefetch import Prefetcher
 
 WARM_UP_SHARE = 0.1
 """The most of a budget that goes to warming up a new discriminator."""
@@ -51,9 +50,7 @@ class GanTask:
             for name, term in settings.losses.items()
             if term.weight and LOSSES[name].applies(context, self.discriminator)
         }
-        loader = StepLoader(context, settings, self.losses)
-        # On the CPU, a loading thread would only take a core from the step.
-        self.load = loader if self.device.type == "cpu" else Prefetcher(loader)
+        self.load = context.prefetcher(StepLoader(context, settings, self.losses))
         self.update = CapturedStep(self._update) if context.captured else self._update
         self.publisher = Publisher(context, settings.validation_images)
         self.generator_learner, self.discriminator_learner = (

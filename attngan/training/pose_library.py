@@ -1,6 +1,7 @@
 """Gathering the training photos' poses into the library that a model draws from."""
 
 from collections import Counter
+from contextlib import closing
 
 import numpy as np
 import torch
@@ -11,10 +12,11 @@ from attngan.pose.library import PoseLibrary
 from attngan.pose.pose import BACKGROUND_SHAPE, Pose, centre_of, mirror_keypoints
 from attngan.pose.skeleton import Skeleton
 from attngan.text import lexicon
+from attngan.training.context import Context
 from dgm_core.errors import InputError
 from dgm_core.io.progress import track
 
-MAX_POSES, CHUNK = 10_000, 8
+MAX_POSES, CHUNK = 10_000, 16
 KEPT_WORDS, NAME_WORDS, LEAST_CAPTIONS = 24, 4, 5
 NEIGHBOURS = 20
 REACH = 0.43
@@ -25,8 +27,9 @@ UNTELLING = lexicon.COLOUR_WORDS.union(
 """They do not affect the choice, so that a change of colour or wording keeps the pose."""
 
 
-def build_pose_library(data: TrainingData, typicality_weight: float) -> PoseLibrary:
-    """From up to MAX_POSES of the photos that `data` trains on."""
+def build_pose_library(context: Context, typicality_weight: float) -> PoseLibrary:
+    """From up to MAX_POSES of the photos that the run trains on."""
+    data = context.data
     assert data.skeleton is not None
     shuffled = np.random.default_rng(0).permutation(data.usable).tolist()
     marked = (index for index in shuffled if any(data.split.entry(index).keypoints))
@@ -38,10 +41,16 @@ def build_pose_library(data: TrainingData, typicality_weight: float) -> PoseLibr
     pose = Pose(
         torch.empty(count, len(data.skeleton.keypoints), 3), torch.empty(count, *BACKGROUND_SHAPE)
     )
-    for start in track(starts, "poses", len(starts)):
-        rows = slice(start, start + CHUNK)
-        found = data.posed_crops(indices[rows], None).posed(data.skeleton)[1]
-        pose.keypoints[rows], pose.background[rows] = found
+    skeleton = data.skeleton
+
+    def measure(number: int, size: int) -> Pose:
+        start = number * size % count  # workers run on past the end
+        return data.posed_crops(indices[start : start + size], None).posed(skeleton)[1]
+
+    with closing(context.prefetcher(measure)) as measured:
+        for start in track(starts, "poses", len(starts)):
+            rows = slice(start, start + CHUNK)
+            pose.keypoints[rows], pose.background[rows] = measured(start // CHUNK, CHUNK)
     prior = typicality_weight * typicality(pose.keypoints, data.skeleton) + fits(pose.keypoints)
     return PoseLibrary(
         data.skeleton, pose._asdict() | _word_tables(data, indices) | {"prior": prior}

@@ -189,12 +189,24 @@ CPU = Preset(
 FAST = replace(
     CPU,
     architecture=replace(
-        CPU.architecture, widths=(384, 256, 192, 96, 64, 32, 16), residual_blocks=(0, 1, 1, 1, 1, 0)
+        CPU.architecture, widths=(128, 128, 128, 96, 64, 48, 24), residual_blocks=(0, 1, 2, 2, 1, 0)
     ),
     gan=replace(
         CPU.gan,
         steps=30_000,
-        phases=(Phase(0.0, 128, 32, 128), Phase(0.25, 256, 32, 224)),
+        phases=(Phase(0.0, 256, 64, 224),),
+        discriminator_width=128,
+        generator_learning_rate=1e-3,
+        losses=CPU.gan.losses
+        | {
+            "damsm": Term(0.1),
+            "moment": Term(4.0, start=1000, last_phase_only=True),
+            "dino_moment": Term(8.0, start=1000, last_phase_only=True),
+            "paired": Term(6.0),
+            "paired_dino": Term(16.0),
+        },
+        class_name_share=0.3,
+        decay_from=0.5,
         average_half_life=500,
         validation_images=512,
     ),

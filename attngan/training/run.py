@@ -2,8 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -31,13 +30,14 @@ from attngan.training.gan import GanTask
 from attngan.training.losses import LOSSES
 from attngan.training.pose_library import build_pose_library
 from attngan.training.presets import Preset, Term
-from dgm_core.devices import has_fast_bf16
+from dgm_core.devices import has_fast_bf16, timed_convolutions
 from dgm_core.errors import InputError
 from dgm_core.io.files import sha256_of
 from dgm_core.ops import Backend, using_backend
 from dgm_core.randomness import seeded
-from dgm_core.training import MODEL_FILE, Budget, Run, capture, claim_run, position_in, train
-from dgm_core.training.distributed import joined, on_first
+from dgm_core.training import MODEL_FILE, Budget, Run, claim_run, position_in, train
+from dgm_core.training.distributed import joined, on_first, world_size
+from dgm_core.training.prefetch import default_workers
 
 SECONDS_TO_EXIT = 2
 
@@ -55,14 +55,16 @@ def train_attngan(
     checkpoint_every: int | None = None,
     device: str = "auto",
     backend: Backend = "auto",
-    cuda_graph: bool = False,
+    cuda_graph: bool | None = None,
+    workers: int | None = None,
     started: float | None = None,
 ) -> Path:
     """Train on `dataset`, or resume the run in `out`. Returns the model file.
 
     `init` and `damsm` are model files, to go on from or to take only DAMSM from.
     `minutes` count from `started`, a `time.monotonic()` reading, or else from now.
-    With `cuda_graph`, GAN steps are captured once and replayed.
+    With `cuda_graph`, GAN steps are captured once and replayed. That is the default on a GPU.
+    `workers` other processes load batches. By default only a GPU has any.
     """
     started = time.monotonic() if started is None else started
     budget = Budget.chosen(minutes, steps, preset.gan.steps)
@@ -73,8 +75,8 @@ def train_attngan(
         donor = _load_donor(init, damsm, out / MODEL_FILE if replaced else None)
         architecture = donor.architecture if donor and init else preset.architecture
         _check_kinds(architecture, preset)
-        if cuda_graph:
-            _check_capture((donor.architecture if donor else architecture).text_encoder, target)
+        text_encoder = (donor.architecture if donor else architecture).text_encoder
+        cuda_graph = captures(cuda_graph, architecture.generator, text_encoder, preset, target)
         if architecture.stage_sizes != STAGE_SIZES:
             raise InputError(f"{init or 'the preset'} lacks a stage, and training needs all three")
         skeleton = split.skeleton if _takes_poses(architecture, preset) else None
@@ -89,7 +91,7 @@ def train_attngan(
         with (
             claim_run(out, identity, seed, checkpoint_every, upgrade) as run,
             seeded(run.seed, target),
-            _timed_convolutions(),
+            timed_convolutions(),
         ):
             model, needs_damsm = starting_point.first_model(
                 donor, bool(damsm), split, preset, backbone, bool(skeleton), linking=not upgrade
@@ -111,7 +113,8 @@ def train_attngan(
                 photos = fingerprints(split)[data.usable]
                 model.trained_on = torch.cat([model.trained_on, photos]).unique()
             dino = _load_dino(dino_size, target)
-            context = Context(model, backbone, data, target, out, dino, cuda_graph)
+            workers = default_workers(target) if workers is None else workers
+            context = Context(model, backbone, data, target, out, dino, cuda_graph, workers)
             deadline = started + budget.seconds - SECONDS_TO_EXIT
             _train(context, preset, run, budget, deadline, needs_damsm, init is not None)
     return out / MODEL_FILE
@@ -126,10 +129,23 @@ def _check_kinds(architecture: Architecture, preset: Preset) -> None:
         LOSSES[name]
 
 
-def _check_capture(text_encoder: str, device: torch.device) -> None:
-    capture.check_capture(device)
-    if not TEXT_ENCODERS[text_encoder].capturable:
+def _can_capture(device: torch.device) -> bool:
+    return device.type == "cuda" and world_size() == 1
+
+
+def captures(
+    asked: bool | None, generator: str, text_encoder: str, preset: Preset, device: torch.device
+) -> bool:
+    """Whether to replay GAN steps. A plugin's code may not allow it, so must be `asked`."""
+    capturable = TEXT_ENCODERS[text_encoder].capturable
+    if asked and not _can_capture(device):
+        raise InputError("a CUDA graph needs one process on an NVIDIA GPU")
+    if asked and not capturable:
         raise InputError(f"a CUDA graph cannot hold the {text_encoder} text encoder")
+    terms = [LOSSES[name] for name in preset.gan.losses]
+    parts = GENERATORS[generator], DISCRIMINATORS[preset.gan.discriminator], *terms
+    own = all(part.__module__.startswith("attngan.") for part in parts)
+    return own and capturable and _can_capture(device) if asked is None else asked
 
 
 def _takes_poses(architecture: Architecture, preset: Preset) -> bool:
@@ -170,16 +186,6 @@ def _identity(
     }
 
 
-@contextmanager
-def _timed_convolutions() -> Iterator[None]:
-    """Shapes repeat in training, so it pays cuDNN to time its algorithms."""
-    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
-    try:
-        yield
-    finally:
-        torch.backends.cudnn.benchmark = before
-
-
 def _load_donor(init: Path | None, damsm: Path | None, stand_in: Path | None) -> Model | None:
     if init and damsm:
         raise InputError("give --init or --damsm, not both: an initial model has its own DAMSM")
@@ -210,13 +216,17 @@ def _train(
         seconds = deadline - time.monotonic()
         share = damsm.budget_share if seconds < math.inf else 1
         budget = Budget(min(damsm.steps, whole.steps), seconds * share)
-        train(DamsmTask(context, damsm), budget, run)
+        task = DamsmTask(context, damsm)
+        with closing(task.load):
+            train(task, budget, run)
     if skeleton := context.data.skeleton:
         continued = continued and context.model.generator.skeleton == skeleton
         _add_poses(context, skeleton, preset)
     gan = GanTask(context, preset.gan, continued)
     seconds = deadline - time.monotonic() - earlier_seconds
-    if not train(gan, Budget(whole.steps, seconds), run).step:
+    with closing(gan.load):
+        reached = train(gan, Budget(whole.steps, seconds), run)
+    if not reached.step:
         raise InputError("the minutes ran out before the first GAN step: give it more")
 
 
@@ -230,5 +240,5 @@ def _add_poses(context: Context, skeleton: Skeleton, preset: Preset) -> None:
         size = canvas_for(gan.phases[-1].size, gan.phases[-1].view_size)
         channels = context.backbone.channels
         model.keypoint_detector = KeypointDetector(channels, len(skeleton.keypoints), size)
-    model.pose_library = build_pose_library(context.data, preset.pose.typicality_weight)
+    model.pose_library = build_pose_library(context, preset.pose.typicality_weight)
     model.networks().to(device)

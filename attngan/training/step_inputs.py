@@ -54,7 +54,7 @@ class StepLoader:
     """Reads a step's inputs, on the CPU. They follow from the data's seed and the step alone."""
 
     def __init__(self, context: Context, settings: GanSettings, losses: Mapping[str, Loss]) -> None:
-        self.data, self.losses, self.pinned = context.data, losses, context.device.type == "cuda"
+        self.data, self.losses = context.data, losses
         self.writer = PromptWriter(self.data, settings.recoloured_share, settings.class_name_share)
 
     def __call__(self, number: int, plan: Plan) -> StepInputs:
@@ -62,7 +62,7 @@ class StepLoader:
         cut = self.data.posed_crops if self.data.skeleton else self.data.crops
         return StepInputs(
             number,
-            cut(batch.indices, number, self.pinned),
+            cut(batch.indices, number),
             batch.labels,
             batch.captions,
             batch.mismatched,

@@ -14,7 +14,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict
 from attngan.attention_figure import mean_attention
 from attngan.image_folder import SLUG_LENGTH, provenance
 from attngan.limits import MAX_SEED, MAX_SERVED_CHARACTERS, MAX_SERVED_IMAGES
-from attngan.text_to_image import Sample, TextToImage
+from attngan.samples import Sample
+from attngan.text_to_image import TextToImage
 from attngan.web.guide import guide_for
 from attngan.web.heat import heat_layer, legend
 from dgm_core.errors import InputError

@@ -1,6 +1,7 @@
 // Schemas, checks and per-channel arithmetic of the gated norm.
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <tuple>
 #include <vector>
 
@@ -65,7 +66,9 @@ struct Job {
 };
 
 // Returns the output, and the batch's mean and biased variance.
-Triple forward(Tensor input, Tensor weight, Tensor bias, double epsilon) {
+Triple forward(Tensor input, Tensor weight, Tensor bias, std::optional<Tensor> skip, double epsilon,
+               bool gated, double slope) {
+  DGM_CHECK(gated && !skip && slope == 1, "gated_norm: the CPU kernel has only the gate");
   Job job(input);
   const float *gamma = job.by_channel(weight), *beta = job.by_channel(bias);
   const Tensor mean = stable::empty_like(weight), variance = stable::empty_like(weight);
@@ -83,7 +86,8 @@ Triple forward(Tensor input, Tensor weight, Tensor bias, double epsilon) {
 }
 
 Triple backward(Tensor gradient, Tensor input, Tensor weight, Tensor bias, Tensor mean,
-                Tensor variance, double epsilon) {
+                Tensor variance, double epsilon, bool gated, double slope) {
+  DGM_CHECK(gated && slope == 1, "gated_norm: the CPU kernel has only the gate");
   Job job(input);
   DGM_CHECK(has_shape(gradient, {input.size(0), job.channels / 2, input.size(2), input.size(3)}),
             "gated_norm: the gradient must have the output's shape");
@@ -113,11 +117,15 @@ Triple backward(Tensor gradient, Tensor input, Tensor weight, Tensor bias, Tenso
 
 STABLE_TORCH_LIBRARY_FRAGMENT(dgm_core, m) {
   m.def(
-      "gated_norm(Tensor input, Tensor weight, Tensor bias, float epsilon) "
-      "-> (Tensor, Tensor, Tensor)");
+      "gated_norm(Tensor input, Tensor weight, Tensor bias, Tensor? skip, float epsilon, "
+      "bool gated, float slope) -> (Tensor, Tensor, Tensor)");
   m.def(
       "gated_norm_backward(Tensor gradient, Tensor input, Tensor weight, Tensor bias, "
-      "Tensor mean, Tensor variance, float epsilon) -> (Tensor, Tensor, Tensor)");
+      "Tensor mean, Tensor variance, float epsilon, bool gated, float slope) "
+      "-> (Tensor, Tensor, Tensor)");
+  m.def(
+      "bias_activation(Tensor input, Tensor bias, Tensor? skip, bool gated, float slope) "
+      "-> Tensor");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(dgm_core, CPU, m) {

@@ -29,9 +29,7 @@ struct Block {
   Shared& shared;
   const int thread = threadIdx.x;
   const int64_t image = blockIdx.x / p.slices;
-  // A length out of range cannot raise an error here. It reads no word, and gives NaN.
-  const int length =
-      p.lengths[image] >= 1 && p.lengths[image] <= p.max_words ? p.lengths[image] : 0;
+  const int length = checked_length(p, image);
   int64_t first = 0;           // the tile's first pixel
   int64_t words_channel = -1;  // the first channel in shared.words
 
@@ -210,7 +208,7 @@ __global__ void __launch_bounds__(Block<T, kWords>::kPixels) backward_kernel(con
 
 // Enough blocks to fill a large GPU several times, while the partial gradients stay small.
 inline int64_t slices(const Problem& p) {
-  return smaller(ceil_div(p.pixels, 128), ceil_div(2048, p.batch));
+  return smaller(ceil_div(p.pixels, p.dtype == Dtype::float32 ? 128 : 256), ceil_div(2048, p.batch));
 }
 
 template <typename T, int kWords = 8>

@@ -3,16 +3,12 @@
 #pragma once
 
 #include "common/cuda_launch.cuh"
+#include "common/cuda_pack.cuh"
 #include "word_attention/problem.h"
 
 namespace dgm::attention::gpu {
 
 constexpr int kChunk = 32;  // channels at a time, one for each lane of a warp
-
-template <typename T, int kCount>
-struct alignas(sizeof(T) * kCount) Pack {
-  T elements[kCount];
-};
 
 // One image of [B, channels, pixels], from the given channel and pixel on.
 struct Window {

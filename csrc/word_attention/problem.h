@@ -34,6 +34,11 @@ struct Problem {
   float* words_gradient;  // [B, slices, L, C], zeroed
 };
 
+// On a GPU, a length out of range cannot raise an error. It reads no word, and gives NaN.
+C10_HOST_DEVICE inline int checked_length(const Problem& p, int64_t image) {
+  return p.lengths[image] >= 1 && p.lengths[image] <= p.max_words ? p.lengths[image] : 0;
+}
+
 constexpr int64_t kCpuBlock = 256;           // pixels at a time
 constexpr int64_t kCpuRow = kCpuBlock + 16;  // padded, so that rows do not share a cache set
 

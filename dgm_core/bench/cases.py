@@ -44,7 +44,9 @@ def _standard_implementations(
 
 def _caption_lengths(count: int, width: int, full: bool) -> Tensor:
     """At 18 words, from 10 up with a mean of 14.9. CUB's, cut at 18, have a mean of 14.4."""
-    spread = torch.linspace(1.15 * width, width if full else 0.55 * width, count)
+    spread = torch.linspace(
+        1.15 * width, width if full else 0.55 * width, count, dtype=torch.float32
+    )
     return spread.round().clamp(1, width).long()
 
 
@@ -71,6 +73,19 @@ def word_attention(shape: Sequence[int], channels_last: bool, full: bool) -> Cas
         flops=2 * 6 * int(lengths.sum()) * channels * side**2,
         bytes_moved=5 * features.nbytes,
     )
+
+
+def gated_norm(shape: Sequence[int], channels_last: bool, full: bool) -> Case:
+    """Batch norm and a GLU, in training. The kernels are for channels-last images."""
+    batch, channels, side = shape
+    images = torch.randn(batch, side, side, 2 * channels).permute(0, 3, 1, 2)
+    fused, eager = (ops.GatedBatchNorm(2 * channels, kind).float() for kind in ("fused", "torch"))
+    norms = {"fused": fused, "eager": eager, "compiled": torch.compile(eager, dynamic=False)}
+    implementations: dict[str, Callable[[], Tensor]] = {
+        name: partial(norm, images) for name, norm in norms.items()
+    }
+    title = f"{batch}×{2 * channels}×{side}×{side}"
+    return Case(title, implementations, [images], 0, 6.5 * images.nbytes)
 
 
 def damsm_scores(shape: Sequence[int], channels_last: bool, full: bool) -> Case:
@@ -183,10 +198,15 @@ class Operator:
     build: Callable[[Sequence[int], bool, bool], Case]
     shape_meaning: str
     presets: tuple[str, ...]
+    has_bf16: bool = False
+    """Whether a GPU works on bfloat16 as it is. The others widen it first."""
 
 
 OPERATORS = {
-    "word_attention": Operator(word_attention, "batch,channels,side,words", ("20,32,128,18",)),
+    "word_attention": Operator(
+        word_attention, "batch,channels,side,words", ("20,32,128,18",), True
+    ),
+    "gated_norm": Operator(gated_norm, "batch,outputs,side", ("8,32,128",), True),
     "damsm_scores": Operator(damsm_scores, "batch,regions,size,words", ("48,289,256,18",)),
     "mmd2": Operator(mmd2, "points,dimensions", ("4096,64", "64,784")),
     "gradient_penalty": Operator(gradient_penalty, "batch,side,width", ("32,64,64",)),

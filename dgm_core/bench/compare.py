@@ -1,19 +1,21 @@
 """Running one case: check that the implementations agree, then measure them."""
 
 import sys
-from collections.abc import Callable
-from contextlib import nullcontext, redirect_stdout
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
 from torch import Tensor
 
 from dgm_core.bench.cases import OPERATORS, Case
-from dgm_core.bench.measure import Limits, peak_megabytes, time_in_turns
+from dgm_core.bench.measure import Limits, peak_megabytes, replayed_ms, time_in_turns
 from dgm_core.errors import InputError
 
 MAX_SIZE = 10**7
+MAX_REPLAYED_MS = 2
+BF16_TOLERANCE = 5e-2
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Entry:
     median_ms: float
     spread_ms: float
     peak_mb: float
+    replayed_ms: float | None = None
+    """From a CUDA graph, and so without the host's share. Only quick work on a GPU has it."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,7 @@ def compare(
     channels_last: bool = False,
     full: bool = False,
     compiled: bool = True,
+    bf16: bool = False,
 ) -> Comparison:
     """Time `operator` at `shape`, forward + backward, for at least `rounds` rounds."""
     torch.manual_seed(0)
@@ -67,7 +72,10 @@ def compare(
     placed = nullcontext() if device.type == "cpu" else device
     with placed, redirect_stdout(sys.stderr):  # PyKeOps prints as it compiles
         try:
-            case = OPERATORS[operator].build(shape, channels_last, full)
+            with _default_dtype(torch.bfloat16 if bf16 else torch.float32):
+                case = OPERATORS[operator].build(shape, channels_last, full)
+            if bf16:  # tensor cores leave only the memory's limit
+                case = replace(case, flops=0, tolerance=BF16_TOLERANCE)
             for tensor in case.tracked:
                 tensor.requires_grad_()
             upstream = torch.randn_like(case.implementations["fused"]())
@@ -82,11 +90,26 @@ def compare(
         left_out = _check_agreement(runs, case)
     runs = {name: run for name, run in runs.items() if name not in left_out}
     times = time_in_turns(runs, rounds)
-    entries = {name: Entry(*times[name], peak_megabytes(run, device)) for name, run in runs.items()}
+    quick = device.type == "cuda" and times["fused"].median_ms < MAX_REPLAYED_MS
+    replayed = replayed_ms({n: runs[n] for n in runs if n != "pykeops"}, rounds) if quick else {}
+    entries = {
+        name: Entry(*times[name], peak_megabytes(run, device), replayed.get(name))
+        for name, run in runs.items()
+    }
     best = min(entries.keys() - {"fused"}, key=lambda name: entries[name].median_ms)
     floor = max(case.flops / limits.gflops, case.bytes_moved / limits.gigabytes_per_second) / 1e6
     speedup = entries[best].median_ms / entries["fused"].median_ms
     return Comparison(operator, case.title, entries, left_out, best, speedup, floor)
+
+
+@contextmanager
+def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
 
 
 def _both_ways(case: Case, forward: Callable[[], Tensor], upstream: Tensor) -> list[Tensor]:

@@ -3,15 +3,19 @@
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
 import torch
 
+from dgm_core.capture import on_side_stream, record
+
 Run = Callable[[], object]
 
 MIN_SECONDS, MAX_ROUNDS = 1.0, 300
 """Quick work gets more rounds than asked for, until it has taken MIN_SECONDS."""
+REPEATS = 8
 
 
 class Timing(NamedTuple):
@@ -49,6 +53,19 @@ def time_in_turns(rivals: Mapping[str, Run], rounds: int, warm_up: int = 2) -> d
     return {name: Timing(middle, high - low) for name, (low, middle, high) in quartiles.items()}
 
 
+def replayed_ms(rivals: Mapping[str, Run], rounds: int) -> dict[str, float]:
+    """Each function's median time on a GPU, from a CUDA graph that runs it REPEATS times."""
+
+    def repeat(run: Run) -> None:
+        for _ in range(REPEATS):
+            run()
+
+    for run in rivals.values():
+        on_side_stream(run)
+    graphs = {name: record(partial(repeat, run)) for name, run in rivals.items()}
+    return {name: time.median_ms / REPEATS for name, time in time_in_turns(graphs, rounds).items()}
+
+
 def peak_megabytes(run: Run, device: torch.device) -> float:
     """The most that torch's allocator holds during `run`, beyond what it held before."""
     if device.type == "cuda":
@@ -65,8 +82,8 @@ def peak_megabytes(run: Run, device: torch.device) -> float:
 
 def machine_limits(device: torch.device) -> Limits:
     """Measure the rates of arithmetic and of memory traffic on `device`."""
-    side = 1536 if device.type == "cpu" else 8192
-    matrix, source = torch.randn(side, side, device=device), torch.ones(2**25, device=device)
+    side, values = (1536, 2**25) if device.type == "cpu" else (8192, 2**28)
+    matrix, source = torch.randn(side, side, device=device), torch.ones(values, device=device)
     product, target = torch.empty_like(matrix), torch.empty_like(source)
     runs = {
         "product": lambda: torch.mm(matrix, matrix, out=product),

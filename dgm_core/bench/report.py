@@ -27,12 +27,12 @@ def table(comparison: Comparison) -> Table:
         caption_justify="left",
     )
     result.add_column("")
-    for header in ("Median ms", "Spread ms", "Peak MB"):
+    replayed = comparison.implementations["fused"].replayed_ms is not None
+    for header in ("Median ms", "Spread ms", "Peak MB", *["Replayed ms"] * replayed):
         result.add_column(header, justify="right")
     for name, entry in comparison.implementations.items():
-        result.add_row(
-            name, f"{entry.median_ms:.2f}", f"{entry.spread_ms:.2f}", f"{entry.peak_mb:.1f}"
-        )
+        cells = f"{entry.median_ms:.2f}", f"{entry.spread_ms:.2f}", f"{entry.peak_mb:.1f}"
+        result.add_row(name, *cells, *([f"{entry.replayed_ms:.3f}"] if entry.replayed_ms else []))
     return result
 
 

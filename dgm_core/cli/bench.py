@@ -11,7 +11,7 @@ from dgm_core.errors import InputError
 from dgm_core.memory import keep_freed_memory
 
 OperatorName = Literal[
-    "word_attention", "damsm_scores", "mmd2", "gradient_penalty", "penalty_kernel"
+    "word_attention", "gated_norm", "damsm_scores", "mmd2", "gradient_penalty", "penalty_kernel"
 ]
 
 
@@ -24,6 +24,7 @@ def bench(
     rounds: Annotated[int, typer.Option(min=2, max=1000, help="Quick cases get more.")] = 7,
     channels_last: Annotated[bool, typer.Option("--channels-last", help="For images.")] = False,
     full: Annotated[bool, typer.Option("--full", help="No caption has padding to skip.")] = False,
+    bf16: Annotated[bool, typer.Option("--bf16", help="In bfloat16, on a GPU.")] = False,
     compiled: Annotated[bool, typer.Option(help="Include torch.compile as a baseline.")] = True,
     keep_memory: Annotated[
         bool, typer.Option("--keep-memory", help="Have glibc reuse large blocks, as attngan does.")
@@ -54,9 +55,14 @@ def bench(
         raise InputError("--shape needs an operator")
     if plot:
         check_new_figure(plot)
-    names = [operator] if operator else list(OPERATORS)
+    names = [name for name, known in OPERATORS.items() if known.has_bf16 or not bf16]
+    if operator and operator not in names:
+        raise InputError(f"--bf16 is for {' and '.join(names)}: {operator} works in float32")
+    names = [operator] if operator else names
     jobs = [(n, parse_shape(n, text)) for n in names for text in shape or OPERATORS[n].presets]
     target = resolve_device(device)
+    if bf16 and target.type != "cuda":
+        raise InputError("--bf16 needs a GPU")
     kernels = kernel_report().get(target.type, "there are none for this device")
     if not kernels.startswith("fused"):
         raise InputError(f"there are no fused kernels to time: {kernels}")
@@ -78,7 +84,7 @@ def bench(
     for name, sizes in jobs:
         with console.status(f"{name} {sizes}"):
             results.append(
-                compare(name, sizes, target, limits, rounds, channels_last, full, compiled)
+                compare(name, sizes, target, limits, rounds, channels_last, full, compiled, bf16)
             )
         console.print(report.table(results[-1]), "")
     if as_json:

@@ -1,7 +1,7 @@
 """Checking and scaling the samples that distances are given."""
 
 import math
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from dgm_core.errors import InputError
 
-Sample: TypeAlias = Tensor | Any
+type Sample = Tensor | Any
 """A tensor, an array or a data frame."""
 
 MAX_VALUE = 1e100

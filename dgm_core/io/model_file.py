@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -13,8 +13,6 @@ from torch import Tensor
 
 from dgm_core.errors import InputError
 from dgm_core.io.files import replace_atomically
-
-Built = TypeVar("Built")
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class ModelFormat:
         with replace_atomically(path) as stream:
             stream.write(save(stored, metadata))
 
-    def read(
+    def read[Built](
         self, path: Path, build: Callable[[dict[str, Any], dict[str, Tensor]], Built]
     ) -> Built:
         """`build` takes the description and the tensors. Its errors mean a damaged file."""

@@ -70,10 +70,14 @@ def open_photo(path: Path, least_size: int | None = None) -> Image.Image:
         raise InputError(f"{path} is not a readable image ({error})") from None
 
 
+def to_bytes(images: Tensor) -> Tensor:
+    """From `images` [B, 3, H, W] in [-1, 1] to contiguous [B, H, W, 3] in 8 bits."""
+    return (images.permute(0, 2, 3, 1) * 127.5).add_(128).to(torch.uint8).contiguous()
+
+
 def to_pictures(images: Tensor) -> list[Image.Image]:
     """`images` is [B, 3, H, W] in [-1, 1]."""
-    pixels = (images.permute(0, 2, 3, 1) * 127.5).add_(128).to(torch.uint8).cpu().numpy()
-    return [Image.fromarray(image) for image in pixels]
+    return [Image.fromarray(image) for image in to_bytes(images).cpu().numpy()]
 
 
 def to_tensor(pictures: Sequence[Any]) -> Tensor:

@@ -2,12 +2,9 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
-def track(items: Iterable[Item], title: str, total: int) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], title: str, total: int) -> Iterator[Item]:
     """Yield the `total` `items`, under a bar named `title`."""
     if not sys.stderr.isatty():
         yield from items

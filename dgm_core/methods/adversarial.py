@@ -5,7 +5,7 @@ a discrete latent beside its Gaussian one, and the critic has Fourier features.
 """
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -42,10 +42,7 @@ class AdversarialSettings(Settings):
     """For tables: the values of the generator's discrete latent. 0 gives a plain MLP."""
 
 
-A = TypeVar("A", bound=AdversarialSettings)
-
-
-class Adversarial(Method[A]):
+class Adversarial[A: AdversarialSettings](Method[A]):
     """A GAN. A subclass gives `critic_loss`, and may change `generator_loss`."""
 
     critic_outputs: ClassVar[int] = 1

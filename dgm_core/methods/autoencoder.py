@@ -1,7 +1,7 @@
 """What the autoencoders share."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal, TypeVar
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -28,10 +28,7 @@ class AutoencoderSettings(Settings):
     """
 
 
-E = TypeVar("E", bound=AutoencoderSettings)
-
-
-class Autoencoder(Method[E]):
+class Autoencoder[E: AutoencoderSettings](Method[E]):
     """An encoder and a decoder, which train as `networks`. A subclass gives `losses`."""
 
     outputs_per_latent: ClassVar[int] = 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import torch
 from annotated_types import Interval
@@ -48,10 +48,7 @@ class Settings:
     """For tables: add the least noise that keeps samples as far from the rows as new rows are."""
 
 
-S = TypeVar("S", bound=Settings)
-
-
-class Method(nn.Module, Generic[S]):
+class Method[S: Settings](nn.Module):
     """Networks, their losses and a sampler, all on standardised data.
 
     `shape` is one example's: (d,) or (c, h, w). Each attribute that is a network gets its own

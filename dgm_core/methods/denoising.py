@@ -9,7 +9,6 @@ is (D − x̃)/σ² and the noise is (x̃ − D)/σ.
 
 import math
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -29,10 +28,7 @@ class DenoisingSettings(Settings):
     """The noise levels that the sampler passes through."""
 
 
-D = TypeVar("D", bound=DenoisingSettings)
-
-
-class Denoising(Method[D]):
+class Denoising[D: DenoisingSettings](Method[D]):
     """A denoiser, trained at many noise levels. A subclass gives `sample`."""
 
     def build(self) -> None:

@@ -8,7 +8,6 @@ which trains alongside (latent diffusion: Rombach et al., 2022).
 """
 
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -30,10 +29,7 @@ class DiffusionSettings(DenoisingSettings):
     """For images: the size of the codes that are modelled. 0 models the pixels, with a U-net."""
 
 
-D = TypeVar("D", bound=DiffusionSettings)
-
-
-class Diffusion(Denoising[D]):
+class Diffusion[D: DiffusionSettings](Denoising[D]):
     """A denoiser of rows, pixels or codes. A subclass gives `loss` and `generate`."""
 
     @classmethod

@@ -5,7 +5,7 @@ from dgm_core.ops.conv2d import Conv2d
 from dgm_core.ops.conv3x3 import FrozenConv3x3, conv3x3
 from dgm_core.ops.damsm_scores import damsm_scores
 from dgm_core.ops.frozen_linear import FrozenLinear
-from dgm_core.ops.gated_norm import GatedBatchNorm
+from dgm_core.ops.gated_norm import GatedBatchNorm, LeakyBatchNorm
 from dgm_core.ops.gradient_penalty import gradient_penalty
 from dgm_core.ops.halving_conv import halving_conv
 from dgm_core.ops.kernel_sums import kernel_sums
@@ -19,6 +19,7 @@ __all__ = [
     "FrozenConv3x3",
     "FrozenLinear",
     "GatedBatchNorm",
+    "LeakyBatchNorm",
     "average_pool",
     "conv3x3",
     "damsm_scores",

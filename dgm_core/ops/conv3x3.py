@@ -1,4 +1,4 @@
-"""3×3 convolution with its upsampling and activation fused. The kernel is float32, CPU only."""
+"""3×3 convolution with its upsampling and activation fused. The CPU kernel is float32."""
 
 from contextlib import nullcontext
 from typing import Any, Literal
@@ -14,8 +14,9 @@ from dgm_core.ops.convolution_kernels import (
     kernel_for,
     layout_of,
 )
-from dgm_core.ops.gated_norm import glu
-from dgm_core.ops.kernels import Backend, use_cpu_only_kernel
+from dgm_core.ops.cuda_conv3x3 import BiasActivation, compute_dtype, convolve, cudnn_filter
+from dgm_core.ops.gated_norm import CUDA_PACK, activated
+from dgm_core.ops.kernels import Backend, use_cpu_only_kernel, use_cuda_only_kernel
 
 Activation = Literal["none", "relu", "glu"]
 
@@ -33,6 +34,9 @@ def conv3x3(
         plain = not upsample and weight.shape[2:] == (3, 3) and images.numel()
         kernel = kernel_for(images, weight, 1, 1) if plain else None
         return (kernel or Winograd3x3(upsample, weight_layout=layout_of(weight)))(images, weight)
+    if use_cuda_only_kernel("conv3x3", backend, images):
+        filter_ = cudnn_filter(weight, upsample, compute_dtype(images))
+        return convolve(images, filter_, upsample, len(weight))
     return reference(images, weight, upsample=upsample)
 
 
@@ -49,11 +53,11 @@ def reference(
         with torch.autocast("cuda", enabled=False) if images.is_cuda else nullcontext():
             images = F.interpolate(images, scale_factor=2.0)
     out = F.conv2d(images, weight, bias, padding=1)
-    if activation == "glu":
-        out = glu(out)
-    if skip is not None:
-        out = out + skip
-    return out.relu() if activation == "relu" else out
+    return activated(out, skip, *_gate_and_slope(activation))
+
+
+def _gate_and_slope(activation: Activation) -> tuple[bool, float]:
+    return activation == "glu", float(activation != "relu")
 
 
 class FrozenConv3x3(nn.Module):
@@ -74,7 +78,7 @@ class FrozenConv3x3(nn.Module):
         self.activation, self.upsample, self.backend = activation, upsample, backend
         self.register_buffer("weight", weight.detach(), persistent=False)
         self.register_buffer("bias", bias.detach(), persistent=False)
-        self._filters: dict[bool, Tensor] = {}
+        self._filters: dict[object, Tensor] = {}
 
     def forward(self, images: Tensor, skip: Tensor | None = None) -> Tensor:
         tracked = images.requires_grad or (skip is not None and skip.requires_grad)
@@ -83,7 +87,21 @@ class FrozenConv3x3(nn.Module):
         if use_cpu_only_kernel("conv3x3", self.backend, images, obstacle):
             out: Tensor = _Frozen.apply(images, skip, self)
             return out
+        if not obstacle and use_cuda_only_kernel("conv3x3", self.backend, images):
+            return self._on_cuda(images, skip)
         return reference(images, self.weight, self.bias, skip, self.activation, self.upsample)
+
+    def _on_cuda(self, images: Tensor, skip: Tensor | None) -> Tensor:
+        dtype, (gated, slope) = compute_dtype(images), _gate_and_slope(self.activation)
+        if (key := (dtype, images.device)) not in self._filters:
+            with torch.inference_mode(False):  # a later backward pass may save it
+                self._filters[key] = cudnn_filter(self.weight, self.upsample, dtype)
+        out = convolve(images, self._filters[key], self.upsample, len(self.weight))
+        if len(self.weight) % (CUDA_PACK << gated):
+            return activated(out + self.bias.to(dtype)[:, None, None], skip, gated, slope)
+        skip = None if skip is None else skip.to(dtype)
+        fused: Tensor = BiasActivation.apply(out, self.bias.float(), skip, gated, slope)
+        return fused
 
     def filter(self, transposed: bool) -> Tensor:
         """The weight in the kernel's form, made once."""

@@ -134,6 +134,12 @@ def use_cpu_only_kernel(
     return not torch.compiler.is_compiling() and use_fused(operator, backend, tensor, obstacle)
 
 
+def use_cuda_only_kernel(operator: str, backend: Backend, tensor: Tensor) -> bool:
+    """The same for eager CUDA kernels, which take every type but float64."""
+    eager = tensor.is_cuda and tensor.dtype != torch.float64 and not torch.compiler.is_compiling()
+    return eager and use_fused(operator, backend, tensor)
+
+
 def _common_obstacle(tensor: Tensor) -> str | None:
     if tensor.dtype not in (torch.float32, torch.bfloat16, torch.float16):
         return f"it has no {tensor.dtype} kernel"

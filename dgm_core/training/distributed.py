@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -11,8 +11,6 @@ from torch import Tensor
 
 from dgm_core.devices import resolve_device
 from dgm_core.errors import InputError
-
-Result = TypeVar("Result")
 
 
 def world_size() -> int:
@@ -55,7 +53,7 @@ def joined(device_name: str | torch.device) -> Iterator[torch.device]:
         dist.destroy_process_group()
 
 
-def on_first(work: Callable[[], Result]) -> Result:
+def on_first[Result](work: Callable[[], Result]) -> Result:
     """Run `work` in the first process. All get its result, or its complaint."""
     if world_size() == 1:
         return work()

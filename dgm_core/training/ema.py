@@ -2,18 +2,16 @@
 
 import copy
 from collections.abc import Iterable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 from torch import nn
-
-Network = TypeVar("Network", bound=nn.Module)
 
 WARM_UP_SHARE = 0.05
 """The half-life never exceeds this share of the steps so far, so random first weights fade."""
 
 
-class EMA(nn.Module, Generic[Network]):
+class EMA[Network: nn.Module](nn.Module):
     """A frozen copy of `live`, as `network`, whose weights follow it with this half-life."""
 
     def __init__(self, live: Network, half_life_steps: float) -> None:

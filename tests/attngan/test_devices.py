@@ -24,6 +24,20 @@ def test_a_seed_gives_the_same_image_on_each_device(pipeline, device):
     assert pixel_difference(there.images[1], here.images[0]).max() <= 1
 
 
+def test_repeated_and_long_calls_give_the_first_images(device):
+    """On a GPU, small batches come to be replayed, and long calls overlap their batches."""
+    pipeline = TextToImage.load(device=device, precision="fp32")
+    many = pipeline.generate("a red bird", 200 if device == "cuda" else 6, 0).samples
+    for seed in range(6):
+        (again,) = pipeline.generate("a red bird", seed=seed).samples
+        assert pixel_difference(again.image, many[seed].image).max() <= 1
+        assert again.pose == many[seed].pose
+    last, other = (pipeline.generate(text, seed=len(many) - 1) for text in ("a red bird", "a gull"))
+    assert pixel_difference(last.images[0], many[-1].image).max() <= 1
+    assert pixel_difference(other.images[0], many[-1].image).mean() > 5
+    assert len(pipeline._replays.graphs) == (device == "cuda")
+
+
 def test_train_then_evaluate(toy_dataset, brief, tmp_path, device):
     preset = replace(
         brief,

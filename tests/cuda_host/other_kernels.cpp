@@ -3,6 +3,7 @@
 
 #include "buffer.h"
 #include "damsm_scores/cuda_tiled.cuh"
+#include "gated_norm/cuda_kernel.cuh"
 #include "gradient_penalty/cuda_kernel.cuh"
 #include "kernel_sums/cuda_direct.cuh"
 #include "kernel_sums/cuda_tiled.cuh"
@@ -75,11 +76,29 @@ void gradient_penalty(const int64_t* s) {
               nullptr);
 }
 
+void gated_norm(const int64_t* s) {
+  using namespace dgm::gated_norm;
+  Buffer input("input"), skip("skip"), gradient("gradient"), output("output"), of_input("of_input");
+  Buffer vectors("vectors");
+  gpu::Problem p{static_cast<dgm::Dtype>(s[0]), s[1], s[2], bool(s[3]), s[4] / 10.f, 1e-5f,
+                 input.as(), skip.as(), nullptr, output.as()};
+  std::vector<float> partial(2 * p.channels() * p.slices());
+  const auto vector = [&](int row) { return vectors.as<float>() + row * p.channels(); };
+  p.weight = s[5] ? vector(0) : nullptr, p.bias = vector(1), p.partial = partial.data();
+  p.mean = vector(2), p.variance = vector(3);
+  gpu::launch(p, nullptr);
+  if (!p.weight) return;
+  p.gradient = gradient.as(), p.result = of_input.as();
+  p.weight_gradient = vector(4), p.bias_gradient = vector(5);
+  gpu::launch(p, nullptr);
+}
+
 int main(int, char** arguments) {
   const std::string name = arguments[1];
   Buffer settings("settings");
   const auto run = name == "kernel_sums"    ? kernel_sums
                    : name == "damsm_scores" ? damsm_scores
+                   : name == "gated_norm"   ? gated_norm
                                             : gradient_penalty;
   run(settings.as<int64_t>());
 }

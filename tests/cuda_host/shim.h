@@ -20,6 +20,7 @@
 #define __launch_bounds__(...)
 #define __shared__ static
 #define __expf expf
+#define __fdividef(a, b) (float(a) / (b))
 #define DGM_LAUNCH(kernel, blocks, threads, stream, ...) \
   shim::launch(blocks, threads, [&] { kernel(__VA_ARGS__); })
 

@@ -1,14 +1,22 @@
-"""The real CUDA code of the MMD, DAMSM and the gradient penalty, with its tiling, on the host."""
+"""The real CUDA code of the MMD, DAMSM, the gradient penalty and the norm, on the host."""
 
 import pytest
 import torch
 
 from dgm_core.ops import damsm_scores, kernel_sums
+from dgm_core.ops.gated_norm import activated
 from dgm_core.ops.gradient_penalty import norm_penalties
 from dgm_core.ops.kernel_sums import KERNELS
 from tests.cuda_host.harness import MEMORY, RACES, run_on_files
 from tests.dgm_core.ops.test_mmd2 import bandwidths_for, samples, terms
-from tests.support import assert_close, assert_relative, doubles, output_gradient, with_gradients
+from tests.support import (
+    TOLERANCES,
+    assert_close,
+    assert_relative,
+    doubles,
+    output_gradient,
+    with_gradients,
+)
 
 
 @pytest.fixture
@@ -212,3 +220,49 @@ def test_gradient_penalty(run, sanitizers, width, one_sided):
     penalties = norm_penalties(tracked, 1.0, one_sided)
     exact = fake.lerp(real, mix[:, None]), penalties, *torch.autograd.grad(penalties.sum(), tracked)
     assert_close([files[name] for name in ("mixed", "penalties", "gradient")], exact, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("sanitizers", "dtype", "rows", "width", "kind"),
+    [
+        (MEMORY, torch.float32, 700, 24, "gate"),
+        (MEMORY, torch.float32, 2, 4, "skip"),
+        (MEMORY, torch.float32, 61, 268, "leak"),
+        (MEMORY, torch.bfloat16, 90, 96, "gate"),
+        (MEMORY, torch.float16, 90, 12, "skip"),
+        (MEMORY, torch.float32, 33, 20, "bias gate skip"),
+        (MEMORY, torch.bfloat16, 33, 20, "bias skip leak"),
+        (RACES, torch.float32, 50, 40, "gate"),
+    ],
+)
+def test_gated_norm(host_program, tmp_path, sanitizers, dtype, rows, width, kind):
+    torch.manual_seed(0)
+    gated, normed, slope = "gate" in kind, "bias" not in kind, 0.2 if "leak" in kind else 1
+    channels = width << gated
+    images = (torch.randn(rows, channels, 1, 1) + 30 * normed).to(dtype)
+    skip = torch.randn(rows, width, 1, 1).to(dtype) if "skip" in kind else None
+    weight, bias = torch.randn(2, channels)
+
+    def exact(x, weight, bias):
+        y = torch.batch_norm(x, weight, bias, None, None, True, 0, 1e-5, False)
+        y = y if normed else x + bias[:, None, None] + 0 * y
+        return activated(y, skip, gated, slope)
+
+    expected = with_gradients(exact, doubles(images, weight, bias))
+    settings = [list(TOLERANCES).index(dtype), rows, width, gated, int(10 * slope), normed]
+    files = {
+        "settings": torch.tensor(settings),
+        "input": images,
+        "skip": torch.empty(0) if skip is None else skip,
+        "gradient": output_gradient(expected[0]).to(dtype),
+        "output": expected[0].detach().to(dtype) * torch.nan,
+        "of_input": images * torch.nan,
+        "vectors": torch.stack([weight, bias, *[bias * torch.nan] * 4]),
+    }
+    files = run_on_files(
+        [*host_program("other_kernels", sanitizers), "gated_norm"], tmp_path, files
+    )
+    found = [files["output"], files["of_input"], *files["vectors"][4:], *files["vectors"][2:4]]
+    moments = torch.var_mean(images.double(), (0, 2, 3), correction=0)[::-1]
+    count = None if normed else 1
+    assert_close(found[:count], [*expected, *moments][:count], TOLERANCES[dtype])

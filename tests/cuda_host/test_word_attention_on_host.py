@@ -11,10 +11,25 @@ from tests.cuda_host.harness import MEMORY, RACES, run_on_files
 from tests.support import TOLERANCES, assert_close, doubles, output_gradient, with_gradients
 
 DTYPES = [torch.float32, torch.bfloat16, torch.float16]  # in the order of dgm::Dtype
+ON_TENSOR_CORES = [
+    (MEMORY, torch.bfloat16, 48, 148, 18, 2, True, (0, 0)),
+    (MEMORY, torch.float16, 4, 4, 1, 1, True, (4, 8)),
+    (MEMORY, torch.float16, 84, 36, 32, 1, False, (0, 0)),
+    (RACES, torch.bfloat16, 20, 72, 9, 1, True, (0, 0)),
+]
 
 
 def run_kernels(
-    command, folder, features, words, lengths, slices, channels_last, with_weights, gaps=(0, 0)
+    command,
+    folder,
+    features,
+    words,
+    lengths,
+    slices,
+    channels_last,
+    with_weights,
+    gaps=(0, 0),
+    tensor_cores=False,
 ):
     """`gaps` are the unused elements before and after each line of an image."""
     batch, channels, _, pixels = features.shape
@@ -34,7 +49,9 @@ def run_kernels(
         return image.transpose(1, 3) if channels_last and "weights" not in name else image
 
     files = {
-        "settings": torch.tensor([DTYPES.index(features.dtype), *sizes, channels_last, *gaps]),
+        "settings": torch.tensor(
+            [DTYPES.index(features.dtype), *sizes, channels_last, *gaps, tensor_cores]
+        ),
         "words": words.float(),
         "lengths": lengths,
         "words_gradient": torch.zeros(batch, slices, width, channels),
@@ -75,6 +92,7 @@ def run_kernels(
         (MEMORY, torch.bfloat16, 8, 16, 3, 1, True, (4, 4)),
         (MEMORY, torch.float32, 8, 16, 3, 1, True, (0, 2)),
         (MEMORY, torch.float32, 7, 15, 3, 1, True, (0, 1)),
+        *ON_TENSOR_CORES,
     ],
 )
 def test_matches_float64(
@@ -96,9 +114,9 @@ def test_matches_float64(
     lengths = torch.tensor([(width + 1) // 2, width])
     words[0, lengths[0] :] = torch.nan
     command = host_program("word_attention", sanitizers)
-    found = run_kernels(
-        command, tmp_path, features, words, lengths, slices, channels_last, with_weights, gaps
-    )
+    case = sanitizers, dtype, channels, pixels, width, slices, with_weights, gaps
+    options = slices, channels_last, with_weights, gaps, case in ON_TENSOR_CORES
+    found = run_kernels(command, tmp_path, features, words, lengths, *options)
     exact = partial(reference, lengths=lengths)
     expected = with_gradients(lambda *x: exact(*x)[: 1 + with_weights], doubles(features, words))
     assert_close(found, expected, TOLERANCES[dtype])

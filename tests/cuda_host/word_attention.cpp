@@ -2,7 +2,9 @@
 #include "shim.h"
 
 #include "buffer.h"
+#include "tensor_cores.h"
 #include "word_attention/cuda_kernel.cuh"
+#include "word_attention/cuda_tensor_cores.cuh"
 
 int main() {
   using namespace dgm::attention;
@@ -22,14 +24,19 @@ int main() {
     char* const data = buffer.as<char>() + s[7] * (p.dtype == dgm::Dtype::float32 ? 4 : 2);
     return Planes{data, line * (last ? p.pixels : channels), last ? 1 : line, last ? line : 1};
   };
+  const auto launch = [&](bool backward) {
+    if (!s[9]) return gpu::launch(p, backward, nullptr);
+    if (!tensor_cores::takes(p)) throw std::runtime_error("tensor cores do not take this");
+    tensor_cores::launch(p, backward, nullptr);
+  };
   p.features = planes(features, p.channels, channels_last);
   p.context = planes(context, p.channels, channels_last);
   p.weights = planes(weights, p.max_words, false);  // an empty file leaves them out
-  gpu::launch(p, false, nullptr);
+  launch(false);
 
   p.context = planes(context_gradient, p.channels, channels_last);
   p.weights = planes(weights_gradient, p.max_words, false);
   p.features_gradient = planes(features_gradient, p.channels, channels_last);
   p.words_gradient = words_gradient.as<float>();
-  gpu::launch(p, true, nullptr);
+  launch(true);
 }

@@ -13,6 +13,8 @@ from dgm_core.training.distributed import gather
 
 REAL_MEMORY, FAKE_MEMORY = 16_000, 1_500
 """In images. The generator changes, so its moments must forget sooner."""
+LEAST_MEMORY_STEPS = 100
+"""Large batches are remembered for this long, since more images give truer moments."""
 LEAST_IMAGES = 600
 STEPS_BETWEEN_MAPS = 16
 SHRINKAGE = 0.02
@@ -38,7 +40,7 @@ class RunningGaussian(nn.Module):
 
     def add(self, rows: Tensor) -> None:
         """Take in `rows` [N, size]."""
-        self.count.add_(len(rows)).clamp_(max=max(self.memory, len(rows)))
+        self.count.add_(len(rows)).clamp_(max=max(self.memory, LEAST_MEMORY_STEPS * len(rows)))
         share, offsets = len(rows) / self.count, rows - self.mean
         shift = share * offsets.mean(0)
         self.mean += shift

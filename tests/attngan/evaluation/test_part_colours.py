@@ -9,9 +9,9 @@ import torch
 from attngan.evaluation import features, part_colours, part_finder
 from attngan.evaluation.colour_swap import COLOURS
 from attngan.evaluation.reference import reference_photos
+from attngan.samples import Sample
 from attngan.text.encoding import Caption
 from attngan.text.tokenizer import tokenize
-from attngan.text_to_image import Sample
 from data_scripts.draw_toy_set import SIDE, draw_bird
 from dgm_core.io.pictures import to_tensor
 

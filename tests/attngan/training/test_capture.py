@@ -1,6 +1,6 @@
 """A recorded GAN step, replayed on later batches, gives the losses of eager steps."""
 
-import threading
+import os
 from dataclasses import replace
 
 import pytest
@@ -9,11 +9,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from attngan.training.gan import GanTask
-from attngan.training.losses import moments
+from attngan.training.losses import LOSSES, moments
 from attngan.training.presets import Phase, Term
-from attngan.training.run import train_attngan
+from attngan.training.run import captures, train_attngan
+from dgm_core import capture
 from dgm_core.errors import InputError
-from dgm_core.training import Snapshot, capture
+from dgm_core.training import Snapshot
 from dgm_core.training.prefetch import Prefetcher
 from tests.support import DEVICES
 
@@ -60,15 +61,15 @@ class Tape(TorchDispatchMode):
 def test_replayed_steps_give_the_eager_losses(
     dataset, device, brief, tmp_path, monkeypatch, request
 ):
-    recordings, record = [], Tape if device == "cpu" else capture._record
-    monkeypatch.setattr(capture, "_record", lambda work: recordings.append(1) or record(work))
+    recordings, record = [], Tape if device == "cpu" else capture.record
+    monkeypatch.setattr(capture, "record", lambda work: recordings.append(1) or record(work))
     monkeypatch.setattr(capture, "WARM_UP_STEPS", 1)
     monkeypatch.setattr(moments, "LEAST_IMAGES", 4)
     monkeypatch.setattr(moments, "STEPS_BETWEEN_MAPS", 3)
     monkeypatch.setattr(GanTask, "publish", lambda task: Snapshot())
     if device == "cpu":
-        monkeypatch.setattr(capture, "check_capture", lambda device: None)
-        monkeypatch.setattr(capture, "_on_side_stream", lambda work: work())
+        monkeypatch.setattr("attngan.training.run._can_capture", lambda device: True)
+        monkeypatch.setattr(capture, "on_side_stream", lambda work: work())
     gan = replace(
         brief.gan,
         phases=(Phase(0.0, 64, 4, 64), Phase(0.25, 128, 6, 64)),
@@ -83,6 +84,7 @@ def test_replayed_steps_give_the_eager_losses(
         runs.append([])
         folders = request.getfixturevalue(dataset), tmp_path / str(graph)
         options = {"steps": 8, "seed": 0, "device": device, "cuda_graph": graph}
+        options["workers"] = 2 * graph
         train_attngan(*folders, replace(brief, gan=gan), **options)
     assert len(recordings) == 2 and len(runs[1]) == 8
     tolerance = 1e-3 if device == "cpu" else 5e-2  # a GPU trains in bf16
@@ -95,20 +97,24 @@ def test_a_graph_without_a_gpu_is_refused_before_anything_is_written(toy_dataset
     assert not (tmp_path / "run").exists()
 
 
-def test_the_next_batch_is_loaded_ahead_unless_the_plan_changes():
-    calls = []
-
-    def load(step, plan):
-        calls.append((step, plan))
-        assert threading.current_thread() is not threading.main_thread()
-        return 1 / (3 - step), plan
-
-    prefetcher = Prefetcher(load)
-    assert [prefetcher(*asked) for asked in enumerate("aab")] == [
-        (1 / 3, "a"),
-        (0.5, "a"),
-        (1, "b"),
-    ]
+def test_workers_load_whatever_is_asked_for_and_pass_errors_on():
+    prefetcher = Prefetcher(lambda step, plan: (1 / (50 - step), plan, os.getpid()), 2, False)
+    asked = [*enumerate("aaabba"), (5, "a"), (2, "b"), (40, "b"), (42, "b")]
+    state = torch.get_rng_state()
+    found = [prefetcher(*key) for key in asked]
+    assert [row[:2] for row in found] == [(1 / (50 - step), plan) for step, plan in asked]
+    assert torch.equal(state, torch.get_rng_state())
     with pytest.raises(ZeroDivisionError):
-        prefetcher(3, "b")
-    assert calls[:5] == [(0, "a"), (1, "a"), (2, "a"), (2, "b"), (3, "b")]
+        prefetcher(50, "b")
+    prefetcher.close()
+    for worker in {row[2] for row in found}:
+        with pytest.raises(ProcessLookupError):
+            os.kill(worker, 0)
+
+
+def test_a_plugin_term_is_captured_only_on_request(brief, monkeypatch):
+    monkeypatch.setattr("attngan.training.run._can_capture", lambda device: True)
+    given = "attngan", "lstm", brief, torch.device("cpu")
+    assert captures(None, *given) and not captures(False, *given)
+    monkeypatch.setattr(LOSSES["kl"], "__module__", "my_plugin")
+    assert captures(True, *given) and not captures(None, *given)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from dgm_core.ops import FrozenConv3x3, conv3x3
 from dgm_core.ops.conv3x3 import reference
+from dgm_core.ops.cuda_conv3x3 import convolve, cudnn_filter
 from tests.support import assert_close, doubles, needs_kernels, with_gradients
 
 pytestmark = needs_kernels
@@ -85,3 +86,16 @@ def test_a_weight_that_does_not_fit_raises():
     for wrong in (weight[:, 1:], weight[..., 1:], weight.double()):
         with pytest.raises(RuntimeError):
             conv3x3(images, wrong, backend="fused")
+
+
+@pytest.mark.parametrize("upsample", [False, True])
+@pytest.mark.parametrize("outputs", [3, 10])
+def test_the_forms_for_cudnn_are_the_same_convolution(upsample, outputs):
+    torch.manual_seed(0)
+    inputs = doubles(torch.randn(2, 5, 4, 7), torch.randn(outputs, 5, 3, 3))
+
+    def for_cudnn(images, weight):
+        return convolve(images, cudnn_filter(weight, upsample, images.dtype), upsample, outputs)
+
+    expected = with_gradients(lambda *x: reference(*x, upsample=upsample), inputs)
+    assert_close(with_gradients(for_cudnn, inputs), expected, 1e-12)

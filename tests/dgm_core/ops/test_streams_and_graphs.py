@@ -3,6 +3,8 @@
 It is small, so that `make gpu-check` can run it under compute-sanitizer.
 """
 
+from functools import partial
+
 import pytest
 import torch
 
@@ -27,6 +29,26 @@ def sums(a, b, values, backend):
     )
 
 
+def last(images):
+    return images.permute(0, 3, 1, 2)
+
+
+def norm(images, skip=None, *, layer, backend):
+    """In training, with weights that differ by channel."""
+    with torch.device(images.device):
+        norm = layer(images.shape[3], backend=backend)
+        norm.weight.data = torch.linspace(0.5, 2, images.shape[3])
+        norm.bias.data = torch.linspace(-1, 1, images.shape[3])
+    norm = norm.double() if images.dtype == torch.float64 else norm
+    out = norm(last(images), skip if skip is None else last(skip))
+    return out * torch.arange(out.shape[3], device=out.device).to(out.dtype)
+
+
+def frozen(images, weight, skip, backend):
+    layer = ops.FrozenConv3x3(weight, weight[:, 0, 0, 0] + 1 / 32, "relu", True, backend)
+    return layer(last(images), last(skip))
+
+
 CASES = {  # the operator, its inputs' shapes, and which inputs have gradients
     "word_attention": (
         lambda x, words, backend: ops.word_attention(x, words, lengths(x), backend=backend),
@@ -43,6 +65,27 @@ CASES = {  # the operator, its inputs' shapes, and which inputs have gradients
         [(70, 9), (45, 9)],
         slice(None),
     ),
+    "gated_norm": (
+        lambda x, backend: norm(x, layer=ops.GatedBatchNorm, backend=backend),
+        [(3, 9, 7, 24)],
+        slice(None),
+    ),
+    "leaky norm": (
+        lambda x, backend: norm(x, layer=partial(ops.LeakyBatchNorm, slope=0.2), backend=backend),
+        [(3, 9, 7, 264)],
+        slice(None),
+    ),
+    "norm and skip": (
+        lambda x, skip, backend: norm(x, skip, layer=ops.LeakyBatchNorm, backend=backend),
+        [(3, 9, 7, 12)] * 2,
+        slice(None),
+    ),
+    "conv3x3": (
+        lambda x, weight, backend: ops.conv3x3(last(x), weight, upsample=True, backend=backend),
+        [(2, 5, 6, 8), (3, 8, 3, 3)],
+        slice(None),
+    ),
+    "frozen conv3x3": (frozen, [(2, 5, 6, 8), (12, 8, 3, 3), (2, 10, 12, 12)], slice(0, 3, 2)),
     "kernel_sums": (sums, [(70, 9), (45, 9), (45, 3)], slice(0)),
     "gradient_penalty": (penalty, [(5, 301), (5, 301), (301,)], slice(2, None)),
 }
@@ -50,6 +93,7 @@ CASES |= {  # shapes that take another path on a GPU
     name: (CASES[operator][0], shapes, CASES[operator][2])
     for name, operator, shapes in [
         ("word_attention, aligned", "word_attention", [(3, 40, 10, 20), (3, 5, 40)]),
+        ("word_attention, wide", "word_attention", [(3, 84, 10, 20), (3, 20, 84)]),
         ("mmd2, products", "mmd2", [(70, 19), (45, 19)]),
         ("kernel_sums, products", "kernel_sums", [(70, 19), (45, 19), (45, 3)]),
     ]
@@ -99,9 +143,10 @@ def test_cuda_products_ignore_tf32_and_leave_it_on(name, monkeypatch):
 
 
 @needs_gpu
+@pytest.mark.parametrize("dtype", TOLERANCES, ids=str)
 @pytest.mark.parametrize("name", CASES)
-def test_on_a_cuda_side_stream(name):
-    final, side = draw(name, torch.float32, "cuda"), torch.cuda.Stream()
+def test_on_a_cuda_side_stream(name, dtype):
+    final, side = draw(name, dtype, "cuda"), torch.cuda.Stream()
     inputs = [torch.zeros_like(tensor) for tensor in final]
     torch.cuda.synchronize()
     with torch.cuda.stream(side):
@@ -113,13 +158,14 @@ def test_on_a_cuda_side_stream(name):
 
 
 @needs_gpu
+@pytest.mark.parametrize("dtype", TOLERANCES, ids=str)
 @pytest.mark.parametrize("name", CASES)
-def test_replayed_from_a_cuda_graph(name):
-    inputs, graph = draw(name, torch.float32, "cuda"), torch.cuda.CUDAGraph()
+def test_replayed_from_a_cuda_graph(name, dtype):
+    inputs, graph = draw(name, dtype, "cuda"), torch.cuda.CUDAGraph()
     run(name, inputs, "fused")
     with torch.cuda.graph(graph):
         found = run(name, inputs, "fused")
     for _ in range(2):
-        torch._foreach_copy_(inputs, draw(name, torch.float32, "cuda"))
+        torch._foreach_copy_(inputs, draw(name, dtype, "cuda"))
         graph.replay()
         check(name, found, inputs)
