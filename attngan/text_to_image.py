@@ -263,7 +263,7 @@ class TextToImage:
             )
         output = self.draw(self.encode_tokens(*tokens), latents, pose, sizes, attention)
         pixels = {size: to_bytes(images) for size, images in output.images.items()}
-        return Drawn(pixels, output.attention, pose)
+        return Drawn(pixels, dict(output.attention), pose)
 
 
 @contextmanager

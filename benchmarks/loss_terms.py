@@ -17,17 +17,17 @@ from dgm_core.distances.gaussian import frechet_distance
 from dgm_core.io.pictures import to_tensor
 
 CPU = torch.device("cpu")
-IMAGES, CLASS_PHOTOS = 200, 2933
+IMAGES, PHOTOS = 200, 2933
 
 
 def scores(pipeline: TextToImage, dataset: Path, finder: PartFinder) -> dict[str, float]:
     """The distance on DINOv2, and a score for what each term is meant to improve."""
     network = {"dinov2": features.dinov2(CPU)}
-    validation = reference_photos(dataset, "validation", pipeline.model)[0]
-    captions = [caption for _, caption in islice(validation.captions(pipeline), IMAGES)]
+    photos = reference_photos(dataset, "test")[1].first(PHOTOS)  # training photos
+    captions = [caption for _, caption in islice(photos.captions(pipeline), IMAGES)]
     images = [sample.image for sample in pipeline.stream(captions, 1, 0)]
     drawn = features.extract_all(images, network, CPU)["dinov2"]
-    found = {"DINOv2": frechet_distance(drawn, validation.features(network, CPU)["dinov2"])}
+    found = {"DINOv2": frechet_distance(drawn, photos.features(network, CPU)["dinov2"])}
 
     trials = list(zip(cycle(part_colours.PHRASINGS), part_colours.requests(), strict=False))
     samples = list(part_colours.draw(pipeline, trials, 0))
@@ -42,7 +42,6 @@ def scores(pipeline: TextToImage, dataset: Path, finder: PartFinder) -> dict[str
     means = background_means(to_tensor(images), keypoints)
     found["background error"] = float(F.l1_loss(means, background[:, :3]))
 
-    photos = reference_photos(dataset, "test")[1].first(CLASS_PHOTOS)  # training photos
     own = [photos.split.entry(index).class_name for index in photos.indices]
     names = sorted(set(own))
     members = F.one_hot(torch.tensor([names.index(name) for name in own])).float()

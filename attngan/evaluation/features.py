@@ -1,14 +1,17 @@
 """The feature extractors under the scores. No training uses DINOv2, so it is independent."""
 
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
 
 from attngan.models import pretrained
+from dgm_core.batching import MAX_WORKERS
 from dgm_core.io.pictures import to_tensor
 
 Extractor = Callable[[list[Image.Image]], Tensor]
@@ -25,7 +28,7 @@ def inception(device: torch.device) -> Extractor:
     mean, std = _imagenet_moments(device)
 
     def extract(images: list[Image.Image]) -> Tensor:
-        pixels = _pixels([image.resize((299, 299), BILINEAR) for image in images], device)
+        pixels = _pixels(images, 299, BILINEAR, device)
         pooled = network(pixels * std / 0.5 + (mean - 0.5) / 0.5)  # odd, but what the table used
         return torch.cat([pooled, classifier(pooled)], 1)
 
@@ -49,7 +52,7 @@ def _dinov2_tokens(device: torch.device) -> Extractor:
     mean, std = _imagenet_moments(device)
 
     def extract(images: list[Image.Image]) -> Tensor:
-        pixels = _pixels([image.resize((224, 224), BICUBIC) for image in images], device)
+        pixels = _pixels(images, 224, BICUBIC, device)
         tokens: Tensor = network.forward_features((pixels - mean) / std)
         return tokens
 
@@ -70,9 +73,15 @@ def extract_all(
     return {name: torch.cat(parts) for name, parts in found.items()}
 
 
-def _pixels(images: list[Image.Image], device: torch.device) -> Tensor:
-    """In [0, 1]."""
-    return (to_tensor(images).to(device) + 1) / 2
+def _pixels(
+    images: list[Image.Image], size: int, resample: Image.Resampling, device: torch.device
+) -> Tensor:
+    """[B, 3, size, size] in [0, 1]. One thread's resizing would keep a GPU waiting."""
+    with ThreadPoolExecutor(min(torch.get_num_threads(), MAX_WORKERS)) as pool:
+        resized = list(
+            pool.map(lambda image: np.asarray(image.resize((size, size), resample)), images)
+        )
+    return (to_tensor(resized, device) + 1) / 2
 
 
 def _imagenet_moments(device: torch.device) -> Tensor:

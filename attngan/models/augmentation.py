@@ -55,7 +55,7 @@ class Augmentation(NamedTuple):
         columns, rows = self.corner[:, None] + places
         pixels = (rows[:, None] * canvas.shape[2] + columns).view(1, -1, 1)
         cropped: Tensor = canvas.flatten(1, 2).gather(1, pixels.expand(len(images), -1, 3))
-        return cropped.unflatten(1, (self.view_size, self.view_size)).permute(0, 3, 1, 2)
+        return cropped.view(-1, self.view_size, self.view_size, 3).permute(0, 3, 1, 2)
 
     def of_keypoints(self, keypoints: Tensor) -> Tensor:
         """[B, K, 3], from shares of the image's side to shares of the crop's."""

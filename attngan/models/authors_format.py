@@ -9,6 +9,7 @@ from torch import Tensor
 
 from attngan.data.pickles import load_plain_pickle, refuse_failed_download
 from attngan.models.architecture import LEVEL_INPUT_SIZES, STAGE_SIZES, Architecture
+from attngan.models.legacy_weights import load_legacy_weights
 from attngan.models.model import Model, assemble_model
 from attngan.text.tokenizer import AUTHORS_TOKENIZER
 from attngan.text.vocabulary import Vocabulary
@@ -70,7 +71,10 @@ def _read_weights(
 ) -> dict[str, Tensor]:
     with path.open("rb") as stream:
         try:
-            state = dict(torch.load(stream, map_location="cpu", weights_only=True))
+            if stream.peek(2).startswith(b"PK"):  # a zip archive
+                state = dict(torch.load(stream, map_location="cpu", weights_only=True))
+            else:
+                state = dict(load_legacy_weights(stream))
         except Exception as error:
             refuse_failed_download(path)
             raise InputError(f"{path} is not a PyTorch file of weights alone") from error

@@ -148,8 +148,11 @@ class Dino(Backbone):
         self.embed = FrozenLinear(patches.weight.permute(0, 2, 3, 1).flatten(1), patches.bias)
         self.standardise = _Standardisation()
 
-    @torch.autocast("cuda", enabled=False)  # it would widen every norm to float32 and back
     def forward(self, images: Tensor) -> Features:
+        with torch.autocast(images.device.type, enabled=False):  # it would widen every norm
+            return self._features(images)
+
+    def _features(self, images: Tensor) -> Features:
         network, side = self.network, self.size // 16
         if images.shape[-1] != self.size:
             images = F.interpolate(images, self.size, mode="bilinear")

@@ -1,5 +1,6 @@
 """Gathering the training photos' poses into the library that a model draws from."""
 
+import math
 from collections import Counter
 from contextlib import closing
 
@@ -99,7 +100,7 @@ def _word_tables(data: TrainingData, indices: list[int]) -> dict[str, Tensor]:
     ranked = [
         sorted(
             (
-                (value * np.log(len(indices) / totals[word]), word)
+                (value * math.log(len(indices) / totals[word]), word)
                 for word, value in share.items()
                 if photos[word] >= LEAST_CAPTIONS
             ),

@@ -80,7 +80,8 @@ def gated_norm(shape: Sequence[int], channels_last: bool, full: bool) -> Case:
     batch, channels, side = shape
     images = torch.randn(batch, side, side, 2 * channels).permute(0, 3, 1, 2)
     fused, eager = (ops.GatedBatchNorm(2 * channels, kind).float() for kind in ("fused", "torch"))
-    norms = {"fused": fused, "eager": eager, "compiled": torch.compile(eager, dynamic=False)}
+    norms: dict[str, Callable[..., Tensor]] = {"fused": fused, "eager": eager}
+    norms["compiled"] = torch.compile(eager, dynamic=False)
     implementations: dict[str, Callable[[], Tensor]] = {
         name: partial(norm, images) for name, norm in norms.items()
     }

@@ -33,14 +33,15 @@ class ColumnCoding:
         """The coding of a column's `values` [n]."""
         missing = np.isnan(values)
         distinct, counts = np.unique(values[~missing], return_counts=True)
-        few = len(distinct) <= min(FEW_VALUES, max(2, counts.sum() // 3))
+        few = len(distinct) <= min(FEW_VALUES, max(2, int(counts.sum()) // 3))
         is_exact = np.ones(len(distinct), bool)
         if not few and not kind.labels:
             neighbours = np.maximum(np.r_[0, counts[:-1]], np.r_[counts[1:], 0])
             spikes = counts >= np.maximum(SPIKE_HEIGHT * neighbours, SPIKE_SHARE * len(values))
             is_exact = spikes & (counts >= SPIKE_COUNT)
             is_exact |= (~is_exact).sum() < 2
-        exact, totals = distinct[is_exact].tolist(), counts[is_exact].tolist()
+        exact: list[float | None] = [*distinct[is_exact].tolist()]
+        totals = counts[is_exact].tolist()
         if missing.any():
             exact, totals = [*exact, None], [*totals, int(missing.sum())]
         if is_exact.all():

@@ -80,9 +80,9 @@ def to_pictures(images: Tensor) -> list[Image.Image]:
     return [Image.fromarray(image) for image in to_bytes(images).cpu().numpy()]
 
 
-def to_tensor(pictures: Sequence[Any]) -> Tensor:
+def to_tensor(pictures: Sequence[Any], device: torch.device | None = None) -> Tensor:
     """RGB pictures of one size, or their arrays, as channels-last [B, 3, H, W] in [-1, 1]."""
-    return torch.from_numpy(np.array(pictures)).permute(0, 3, 1, 2) / 127.5 - 1
+    return torch.from_numpy(np.array(pictures)).to(device).permute(0, 3, 1, 2) / 127.5 - 1
 
 
 def tile(pictures: Sequence[Image.Image], columns: int) -> Image.Image:

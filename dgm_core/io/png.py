@@ -10,7 +10,7 @@ from PIL.PngImagePlugin import PngInfo, putchunk
 try:
     from isal.isal_zlib import compressobj
 except ImportError:  # it has no wheel for this platform
-    from zlib import compressobj
+    from zlib import compressobj  # type: ignore[assignment]
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 TRUECOLOUR, AVERAGE_FILTER = 2, 3

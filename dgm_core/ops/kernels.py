@@ -56,8 +56,14 @@ def _launch_failure(gpu: int) -> str | None:
     return _LAUNCH_FAILURES[gpu]
 
 
+def _is_exporting() -> bool:
+    """Run, not traced: torch 2.11's compiler would take the answer to be yes."""
+    return torch.compiler.is_exporting()
+
+
 # As torch.compiler.assume_constant_result does, which would import the whole compiler.
-_launch_failure._dynamo_marked_constant = True  # type: ignore[attr-defined]
+for _function in (_launch_failure, _is_exporting):
+    _function._dynamo_marked_constant = True  # type: ignore[union-attr]
 
 
 def _launch_trial(device: torch.device) -> None:
@@ -143,8 +149,7 @@ def use_cuda_only_kernel(operator: str, backend: Backend, tensor: Tensor) -> boo
 def _common_obstacle(tensor: Tensor) -> str | None:
     if tensor.dtype not in (torch.float32, torch.bfloat16, torch.float16):
         return f"it has no {tensor.dtype} kernel"
-    # Not is_exporting(): under torch 2.11 that is also true inside torch.compile.
-    if torch.compiler._is_exporting_flag or torch.jit.is_tracing():  # type: ignore[attr-defined]
+    if _is_exporting() or torch.jit.is_tracing():  # type: ignore[attr-defined]
         return "an exported graph must hold standard operators"
     if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
         return "it supports neither torch.func transforms nor forward-mode differentiation"

@@ -138,7 +138,7 @@ class TransportMap:
         return torch.cat(parts)
 
     def to_arviz(self, draws: int = 1000, chains: int = 4, seed: int | None = None) -> Any:
-        """New samples as ArviZ's `InferenceData`: a variable for each name, or one vector x.
+        """New samples as a `DataTree` for ArviZ: a variable for each name, or one vector x.
 
         The samples are independent, so the `chains` only give them the shape that ArviZ expects.
         """
@@ -152,7 +152,7 @@ class TransportMap:
         named = {name: samples[..., index] for index, name in enumerate(self.names or ())}
         found = asdict(self.diagnosis) if self.diagnosis else {}
         found["faults"] = "; ".join(found.get("faults", ()))
-        data = arviz.from_dict(posterior=named or {"x": samples})
+        data = arviz.from_dict({"posterior": named or {"x": samples}})
         data["posterior"].attrs |= {key: item for key, item in found.items() if item is not None}
         return data
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -9,11 +10,11 @@ import torch
 from safetensors.torch import load_file
 
 from attngan.training import upgrades
-from attngan.training.presets import TINY
+from attngan.training.presets import FAST, TINY
 from attngan.training.run import train_attngan
 from dgm_core.errors import InputError
 from dgm_core.io.files import sha256_of
-from dgm_core.settings import override, read_changes
+from dgm_core.settings import differences, merged, override, read_changes
 
 
 @pytest.fixture
@@ -54,3 +55,16 @@ def test_a_run_from_the_bundled_model_resumes_once_that_is_replaced(stored, pres
     monkeypatch.setattr(upgrades, "EARLIER_BUNDLED_MODELS", {earlier})
     found = load_file(train("tuned", 3))
     assert all(torch.equal(found[name], tensor) for name, tensor in expected.items())
+
+
+@pytest.mark.parametrize("release", ["0.3.0", "0.4.0"])
+@pytest.mark.parametrize("changes", [{}, {"gan": {"generator_learning_rate": 1e-3}}])
+def test_a_run_of_the_fast_preset_keeps_its_settings(release, changes):
+    """The file holds `asdict(FAST)` as each release gives it."""
+    presets = json.loads(Path(__file__).with_name("fast_presets.json").read_text())
+    stored = {"preset": merged(presets[release], changes)}
+    today = upgrades.as_earlier_preset(override(FAST, changes), stored)
+    current = json.loads(json.dumps({"preset": asdict(today)}))
+    assert not differences(current, upgrades.upgraded_run(stored, current))
+    other = upgrades.as_earlier_preset(override(FAST, {"gan": {"decay_from": 0.1}}), stored)
+    assert other.gan.decay_from == 0.1

@@ -40,7 +40,7 @@ class RunningGaussian(nn.Module):
 
     def add(self, rows: Tensor) -> None:
         """Take in `rows` [N, size]."""
-        self.count.add_(len(rows)).clamp_(max=max(self.memory, LEAST_MEMORY_STEPS * len(rows)))
+        self.count.add_(len(rows)).clamp_(max=max(self.memory, len(rows)))
         share, offsets = len(rows) / self.count, rows - self.mean
         shift = share * offsets.mean(0)
         self.mean += shift
@@ -74,7 +74,9 @@ class _Transport(nn.Module):
     @torch.no_grad()
     def observe(self, real: Tensor, fake: Tensor) -> None:
         self.real.add(gather(real))
-        self.fake.add(gather(fake))
+        fake = gather(fake)
+        self.fake.memory = max(FAKE_MEMORY, LEAST_MEMORY_STEPS * len(fake))
+        self.fake.add(fake)
 
     def renew(self) -> None:
         source, target = self.fake.covariance, self.real.covariance

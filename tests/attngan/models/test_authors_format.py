@@ -8,6 +8,7 @@ from torch import nn
 from attngan.models.authors_format import import_model
 from attngan.models.blocks import fold_blocks
 from attngan.models.image_encoder import ImageCodes
+from attngan.models.legacy_weights import load_legacy_weights
 from attngan.models.model import load_model, save_model
 from attngan.models.text_encoder import TextCodes
 from attngan.text.encoding import pad_captions
@@ -98,6 +99,23 @@ def test_matches_an_independent_implementation(tmp_path, variant):
     expected = generator(*encoder(torch.tensor([[1, 2, 3]])), noise)
     assert expected.std() > 0.01
     assert_within(model.generator(text, noise).images[256], expected)
+
+
+def test_the_old_format_keeps_views_and_refuses_code_and_cut_files(tmp_path):
+    flat, path = torch.arange(24.0), tmp_path / "old.pth"
+
+    def read(content, cut=None):
+        torch.save(content, path, _use_new_zipfile_serialization=False)
+        path.write_bytes(path.read_bytes()[:cut])
+        with path.open("rb") as stream:
+            return load_legacy_weights(stream)
+
+    state = {"a": flat[4:16].view(3, 4).T, "b": nn.Parameter(flat[20:]), "c": torch.tensor(7)}
+    torch.testing.assert_close(read(state), state)
+    with pytest.raises(pickle.UnpicklingError, match="cut short"):
+        read(state, -3)
+    with pytest.raises(pickle.UnpicklingError, match=r"refers to .*print"):
+        read({"a": print})
 
 
 def test_files_that_do_not_belong_together_are_refused(tmp_path):

@@ -22,6 +22,7 @@ def patient_table(count, seed=0):
             "cost": (100 * 10.0**ward * random.lognormal(0, 0.4, count)).round(2),
             "share": with_gaps(random.beta(0.6, 2, count), 0.2),
             "refund": random.exponential(50, count).round(1) * (random.random(count) < 0.4),
-            "admitted": np.datetime64("2021-01-01") + random.integers(0, 700, count),
+            "admitted": np.datetime64("2021-01-01")
+            + random.integers(0, 700, count).astype("m8[D]"),
         }
     )
