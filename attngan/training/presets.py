@@ -170,7 +170,6 @@ CPU = Preset(
             "background": Term(8.0),
             "paired": Term(10.0),
             "paired_dino": Term(24.0),
-            "patch": Term(24.0),
             "keypoint": Term(1.0, start=200),
             "part_colour": Term(25.0),
             "attention": Term(3.0),

@@ -24,7 +24,6 @@ EARLIER_BUNDLED_MODELS = {
 }
 """The SHA-256 of those of releases 0.3 and 0.4."""
 EARLIER_MOMENT_START = 5000
-LATER_TERMS = ("class", "patch")
 EARLIER_FAST = replace(
     CPU,
     architecture=replace(
@@ -82,7 +81,7 @@ def as_earlier_preset(preset: Preset, stored: Mapping[str, Any]) -> Preset:
         given, default, earlier = map(asdict, (preset, FAST, EARLIER_FAST))
         preset = override(preset, _earlier(given, default, earlier, began))
     terms = began["gan"].get("losses", {})
-    losses = {name: term for name, term in preset.gan.losses.items() if name not in LATER_TERMS}
+    losses = {name: term for name, term in preset.gan.losses.items() if name != "class"}
     for name in losses.keys() & terms.keys():
         if (losses[name].start, terms[name].get("start")) == (MOMENT_START, EARLIER_MOMENT_START):
             losses[name] = replace(losses[name], start=EARLIER_MOMENT_START)

@@ -6,7 +6,7 @@ from attngan.training.losses.base import Loss, Step
 from attngan.training.losses.classes import ClassLoss
 from attngan.training.losses.damsm import DamsmLoss
 from attngan.training.losses.moments import DinoMomentLoss, MomentLoss
-from attngan.training.losses.paired import BackgroundLoss, PairedDinoLoss, PairedLoss, PatchLoss
+from attngan.training.losses.paired import BackgroundLoss, PairedDinoLoss, PairedLoss
 from attngan.training.losses.parts import AttentionLoss, KeypointLoss, PartColourLoss
 from attngan.training.losses.reading import ReadingLoss
 from attngan.training.losses.regularisers import BackdropLoss, EdgeLoss, KlLoss, StageLoss
@@ -24,7 +24,6 @@ LOSSES |= {
     "background": BackgroundLoss,
     "paired": PairedLoss,
     "paired_dino": PairedDinoLoss,
-    "patch": PatchLoss,
     "keypoint": KeypointLoss,
     "part_colour": PartColourLoss,
     "attention": AttentionLoss,

@@ -1,4 +1,4 @@
-"""Terms that compare an image with the photo whose caption, and any pose, it was given."""
+"""Terms that compare an image with the photo whose pose it was given."""
 
 import torch
 from torch import Tensor
@@ -49,23 +49,3 @@ class PairedDinoLoss(PairedLoss):
     def maps(self, seen: Observation) -> list[Tensor]:
         assert seen.dino_features is not None
         return seen.dino_features.maps
-
-
-class PatchLoss(FeatureLoss):
-    """Without a pose to align them: 1 − cos from each DINO token to the other picture's nearest.
-
-    It is taken both ways, so the image must have all of the photo's kinds of patch, and no others.
-    """
-
-    @classmethod
-    def applies(cls, context: Context, discriminator: Discriminator) -> bool:
-        return context.dino is not None and context.data.skeleton is None
-
-    def __call__(self, step: Step) -> Tensor:
-        assert step.fake.dino_features is not None and step.real.dino_features is not None
-        likenesses = []
-        for pair in zip(step.fake.dino_features.maps, step.real.dino_features.maps, strict=True):
-            drawn, wanted = (F.normalize(maps.flatten(2).mT, dim=2) for maps in pair)
-            cosines = drawn @ wanted.mT
-            likenesses += [cosines.amax(1).mean(), cosines.amax(2).mean()]
-        return 1 - torch.stack(likenesses).mean()
