@@ -93,9 +93,8 @@ class LstmEncoder(TextEncoder):
         onward = states[:rows, :, :size]
         backward = _at(states[rows:, :, size:], (places + width - ends) % width)
         words = torch.cat([onward, backward], 2) * (places < ends)[..., None]
-        return TextCodes(
-            words, torch.cat([_at(onward, ends - 1)[:, 0], backward[:, 0]], 1), lengths
-        )
+        last = (onward * (places == ends - 1)[..., None]).sum(1)  # OpenVINO misreads a gather here
+        return TextCodes(words, torch.cat([last, backward[:, 0]], 1), lengths)
 
 
 def _at(states: Tensor, places: Tensor) -> Tensor:
