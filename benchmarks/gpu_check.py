@@ -12,11 +12,14 @@ from typing import NamedTuple
 
 import torch
 
+from dgm_core.bench.cases import OPERATORS
+
 PYTHON = sys.executable
 PYTEST = [PYTHON, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
 SMALL_TESTS = "tests/dgm_core/ops/test_streams_and_graphs.py"
 GPU_SHAPES = {
     "word_attention": ["20,32,64,18", "20,32,128,18", "64,48,128,18"],
+    "gated_norm": ["64,24,256"],
     "damsm_scores": ["48,289,256,18", "256,289,256,18"],
     "mmd2": ["256,16", "4096,64", "16384,128", "1000,784"],
     "gradient_penalty": ["64,64,64"],
@@ -81,6 +84,10 @@ def plan(device: str, compiled: bool) -> list[list[Stage]]:
         command = [PYTHON, "-m", "dgm_core", "bench", operator, "--device", device]
         command += [f"--shape={shape}" for shape in shapes]
         command.append("--compiled" if compiled else "--no-compiled")
+        if on_gpu and OPERATORS[operator].has_bf16:  # as training runs them
+            timings.append(
+                Stage(f"bench-{operator}-bf16", [*command, "--bf16", "--channels-last"], 120)
+            )
         timings.append(Stage(f"bench-{operator}", command, 120))
     for preset in ("paper", "fast") if on_gpu else ("tiny",):
         command = [PYTHON, "-m", "attngan", "bench", "--preset", preset, "--device", device]

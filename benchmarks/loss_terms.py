@@ -17,7 +17,7 @@ from dgm_core.distances.gaussian import frechet_distance
 from dgm_core.io.pictures import to_tensor
 
 CPU = torch.device("cpu")
-IMAGES, PHOTOS = 200, 2933
+IMAGES, PHOTOS = 200, 1000
 
 
 def scores(pipeline: TextToImage, dataset: Path, finder: PartFinder) -> dict[str, float]:

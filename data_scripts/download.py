@@ -141,7 +141,7 @@ def unpack(path: Path, folder: Path) -> None:
             content.extractall(folder)
     else:
         with tarfile.open(path) as tar:
-            for member in tar:  # not `extractall`: its safe filter needs Python 3.11.4
+            for member in tar:
                 target = (folder / member.name).resolve()
                 if not target.is_relative_to(folder.resolve()):
                     raise tarfile.TarError(f"{member.name} would land outside {folder}")

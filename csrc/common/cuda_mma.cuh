@@ -46,12 +46,11 @@ template <typename T>
 __device__ __forceinline__ void add_half_product(float (&top)[2], float (&bottom)[2],
                                                  const uint32_t (&a)[2][2],
                                                  const uint32_t (&b)[2]) {
-#define DGM_MMA(type)                                                                           \
-  DGM_SM80("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                               \
-           ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" : "+f"(       \
-               top[0]),                                                                         \
-           "+f"(top[1]), "+f"(bottom[0]), "+f"(bottom[1]) : "r"(a[0][0]), "r"(a[1][0]),         \
-           "r"(a[0][1]), "r"(a[1][1]), "r"(b[0]), "r"(b[1]))
+#define DGM_MMA(type)                                                             \
+  DGM_SM80("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
+           ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+           : "+f"(top[0]), "+f"(top[1]), "+f"(bottom[0]), "+f"(bottom[1])         \
+           : "r"(a[0][0]), "r"(a[1][0]), "r"(a[0][1]), "r"(a[1][1]), "r"(b[0]), "r"(b[1]))
   if constexpr (std::is_same_v<T, BFloat16>) {
     DGM_MMA("bf16");
   } else {

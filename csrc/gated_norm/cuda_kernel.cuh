@@ -12,9 +12,9 @@ namespace dgm::gated_norm::gpu {
 
 constexpr int kThreads = 256, kPack = 4, kRowsInFlight = 4;
 
-// With z = (input − mean) / √(variance + ε), the norm is y = weight·z + bias. If `gated`, y's second
-// half gates its first. Then `skip` is added, and negative results are multiplied by `slope`.
-// Backward takes at most one of these three.
+// With z = (input − mean) / √(variance + ε), the norm is y = weight·z + bias. If `gated`, y's
+// second half gates its first. Then `skip` is added, and negative results are multiplied by
+// `slope`. Backward takes at most one of these three.
 struct Problem {
   Dtype dtype;
   int64_t rows, width;  // of the output; a multiple of kPack
@@ -135,14 +135,16 @@ __global__ void __launch_bounds__(kThreads) sums_kernel(const Problem p) {
     if constexpr (kBackward) {
       own.load_coefficients();
     } else {
-      own.for_each_channel(
-          [&](int h, int e, int64_t c) { own.mean[h][e] = float(static_cast<const T*>(p.input)[c]); });
+      own.for_each_channel([&](int h, int e, int64_t c) {
+        own.mean[h][e] = float(static_cast<const T*>(p.input)[c]);
+      });
     }
     own.for_each_row(kBackward ? p.gradient : nullptr, [&](int64_t, const typename Own::Row& row) {
       typename Own::Values z, g;
       if constexpr (kBackward) own.differentiate(row, z, g);
       own.for_each_channel([&](int h, int e, int64_t) {
-        if constexpr (!kBackward) z[h][e] = g[h][e] = float(row.input[h].elements[e]) - own.mean[h][e];
+        if constexpr (!kBackward)
+          z[h][e] = g[h][e] = float(row.input[h].elements[e]) - own.mean[h][e];
         first[h][e] += g[h][e];
         second[h][e] += g[h][e] * z[h][e];
       });

@@ -208,7 +208,8 @@ __global__ void __launch_bounds__(Block<T, kWords>::kPixels) backward_kernel(con
 
 // Enough blocks to fill a large GPU several times, while the partial gradients stay small.
 inline int64_t slices(const Problem& p) {
-  return smaller(ceil_div(p.pixels, p.dtype == Dtype::float32 ? 128 : 256), ceil_div(2048, p.batch));
+  return smaller(ceil_div(p.pixels, p.dtype == Dtype::float32 ? 128 : 256),
+                 ceil_div(2048, p.batch));
 }
 
 template <typename T, int kWords = 8>

@@ -133,8 +133,9 @@ struct Block {
   __device__ __forceinline__ void attend(const Matrix (&features)[kTiles], ByWord& weights) const {
     add_dots(features, weights);
     float peak[2] = {-INFINITY, -INFINITY}, total[2] = {};
-    for_each_word([&](int i, float& s, bool real) { peak[i] = fmaxf(peak[i], s = real ? s : -INFINITY); },
-                  weights);
+    for_each_word(
+        [&](int i, float& s, bool real) { peak[i] = fmaxf(peak[i], s = real ? s : -INFINITY); },
+        weights);
     combine(peak, [](float a, float b) { return fmaxf(a, b); });
     for_each_word([&](int i, float& s, bool) { total[i] += s = __expf(s - peak[i]); }, weights);
     combine(total, [](float a, float b) { return a + b; });
@@ -175,7 +176,8 @@ struct Block {
   }
 
   // The warps add theirs in turn, so that results repeat exactly.
-  __device__ __forceinline__ void write_words_gradient(const Sums (&sums)[kWordTiles][kTiles]) const {
+  __device__ __forceinline__ void write_words_gradient(
+      const Sums (&sums)[kWordTiles][kTiles]) const {
     __shared__ float total[16 * kWordTiles][16 * kTiles + 1];
     for (int turn = 0; turn < kWarps; ++turn) {
 #pragma unroll
@@ -217,7 +219,8 @@ __global__ void __launch_bounds__(32 * kWarps) forward_kernel(const Problem p) {
 }
 
 template <typename T, int kTiles>
-__global__ void __launch_bounds__(32 * kWarps, kTiles <= 4 ? 3 : 2) backward_kernel(const Problem p) {
+__global__ void __launch_bounds__(32 * kWarps, kTiles <= 4 ? 3 : 2)
+    backward_kernel(const Problem p) {
   __shared__ typename Block<T, kTiles>::Shared shared;
   const Block<T, kTiles> block{p, shared};
   block.load_words();
@@ -239,7 +242,8 @@ __global__ void __launch_bounds__(32 * kWarps, kTiles <= 4 ? 3 : 2) backward_ker
     block.attend(features, weights);
     block.add_dots(of_context, gradient);
     float mean[2] = {};
-    block.for_each_word([&](int i, float w, float g, bool) { mean[i] += w * g; }, weights, gradient);
+    block.for_each_word([&](int i, float w, float g, bool) { mean[i] += w * g; }, weights,
+                        gradient);
     block.combine(mean, [](float a, float b) { return a + b; });
     block.for_each_word([&](int i, float w, float& g, bool) { g = w * (g - mean[i]); }, weights,
                         gradient);

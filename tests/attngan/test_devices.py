@@ -41,7 +41,7 @@ def test_repeated_and_long_calls_give_the_first_images(device):
 def test_train_then_evaluate(toy_dataset, brief, tmp_path, device):
     preset = replace(
         brief,
-        damsm=replace(brief.damsm, steps=150, image_size=256),
+        damsm=replace(brief.damsm, steps=150),
         gan=replace(brief.gan, phases=(Phase(0.0, 64, 2, 64),)),
     )
     model = train_attngan(toy_dataset, tmp_path, preset, steps=150, seed=0, device=device)

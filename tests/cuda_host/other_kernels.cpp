@@ -80,8 +80,16 @@ void gated_norm(const int64_t* s) {
   using namespace dgm::gated_norm;
   Buffer input("input"), skip("skip"), gradient("gradient"), output("output"), of_input("of_input");
   Buffer vectors("vectors");
-  gpu::Problem p{static_cast<dgm::Dtype>(s[0]), s[1], s[2], bool(s[3]), s[4] / 10.f, 1e-5f,
-                 input.as(), skip.as(), nullptr, output.as()};
+  gpu::Problem p{static_cast<dgm::Dtype>(s[0]),
+                 s[1],
+                 s[2],
+                 bool(s[3]),
+                 s[4] / 10.f,
+                 1e-5f,
+                 input.as(),
+                 skip.as(),
+                 nullptr,
+                 output.as()};
   std::vector<float> partial(2 * p.channels() * p.slices());
   const auto vector = [&](int row) { return vectors.as<float>() + row * p.channels(); };
   p.weight = s[5] ? vector(0) : nullptr, p.bias = vector(1), p.partial = partial.data();

@@ -2,12 +2,15 @@
 
 import os
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from attngan import TextToImage
+from attngan.text.encoding import tokens_of
 from attngan.training.gan import GanTask
 from attngan.training.losses import LOSSES, moments
 from attngan.training.presets import Phase, Term
@@ -16,7 +19,7 @@ from dgm_core import capture
 from dgm_core.errors import InputError
 from dgm_core.training import Snapshot
 from dgm_core.training.prefetch import Prefetcher
-from tests.support import DEVICES
+from tests.support import DEVICES, pixel_difference
 
 
 class Tape(TorchDispatchMode):
@@ -95,6 +98,25 @@ def test_a_graph_without_a_gpu_is_refused_before_anything_is_written(toy_dataset
     with pytest.raises(InputError, match="needs one process on an NVIDIA GPU"):
         train_attngan(toy_dataset, tmp_path / "run", brief, device="cpu", cuda_graph=True)
     assert not (tmp_path / "run").exists()
+
+
+def test_generation_replays_give_each_call_its_own_result(monkeypatch):
+    monkeypatch.setattr(capture, "record", Tape)
+    monkeypatch.setattr(capture, "on_side_stream", lambda work: work())
+    pipeline, replays = TextToImage.load(), capture.Replays()
+    work = partial(pipeline._draw_batch, (256,), False)
+    for seed, text in enumerate(["a red bird", "a gull", "a blue jay flying"] * 2):
+        tokens = tokens_of([pipeline.read(text)], pipeline.model.vocabulary, 32)
+        with torch.no_grad():
+            pipeline.draw, pipeline.encode_tokens = (  # a tape cannot follow inference tensors
+                partial(method.__wrapped__, pipeline)
+                for method in (TextToImage.draw, TextToImage.encode_tokens)
+            )
+            monkeypatch.setattr(torch.compiler, "is_compiling", lambda: True)  # no length check
+            drawn = replays("one", work, (tokens, pipeline.noise([seed]), None))
+        expected = pipeline.generate(text, seed=seed).images[0]
+        assert pixel_difference(drawn.pixels[256][0].numpy(), expected).max() <= 1
+    assert replays.graphs["one"].replay.replays == 3
 
 
 def test_workers_load_whatever_is_asked_for_and_pass_errors_on():

@@ -15,6 +15,7 @@ from attngan.data.batches import TrainingData
 from attngan.data.prepared import PreparedSplit
 from attngan.data.prompts import PromptWriter, colour_value
 from attngan.evaluation.colour_swap import COLOURS
+from attngan.models.backbones import load_backbone
 from attngan.models.model import load_model
 from attngan.pose.skeleton import Skeleton
 from attngan.training.presets import PAPER, TINY, Phase, Term
@@ -145,6 +146,24 @@ def test_init_crosses_between_data_with_and_without_keypoints(
     assert grown.generator.skeleton and grown.architecture.residual_blocks[1] == 1
     moved = grown.generator.stem[0].weight - load_model(plain).generator.stem[0].weight
     assert moved.abs().max() < 0.05
+
+
+def test_without_keypoints_only_fine_tuning_looks_through_dino(
+    toy_dataset, tmp_path, brief, monkeypatch
+):
+    (weights := tmp_path / "weights").touch()
+    monkeypatch.setattr("attngan.models.pretrained.weights_file", lambda name: weights)
+    monkeypatch.setattr(
+        "attngan.training.run._load_dino",
+        lambda size, device: load_backbone("random", device) if size else None,
+    )
+    gan = replace(brief.gan, losses=brief.gan.losses | {"dino_moment": Term(1.0)})
+    preset, model = replace(brief, gan=gan, pose=replace(brief.pose, dino_size=96)), None
+    for name, expected in (("new", False), ("tuned", True)):
+        model = train_attngan(
+            toy_dataset, tmp_path / name, preset, steps=1, init=model, device="cpu"
+        )
+        assert ("dino_moment" in (tmp_path / name / "losses.jsonl").read_text()) == expected
 
 
 def test_the_papers_recipe_ignores_keypoints(parts_dataset, tmp_path, brief):
