@@ -141,13 +141,7 @@ def unpack(path: Path, folder: Path) -> None:
             content.extractall(folder)
     else:
         with tarfile.open(path) as tar:
-            for member in tar:
-                target = (folder / member.name).resolve()
-                if not target.is_relative_to(folder.resolve()):
-                    raise tarfile.TarError(f"{member.name} would land outside {folder}")
-                if member.isfile() and (content_stream := tar.extractfile(member)):
-                    target.parent.mkdir(parents=True, exist_ok=True)
-                    target.write_bytes(content_stream.read())
+            tar.extractall(folder, filter="data")
 
 
 def download(archives: Sequence[Archive], folder: Path) -> None:
