@@ -22,7 +22,6 @@ from attngan.text_to_image import TextToImage
 from attngan.training.context import Context
 from attngan.training.gan import GanTask
 from attngan.training.presets import Preset
-from attngan.training.run import captures
 from attngan.training.starting_point import new_model, new_projections
 from dgm_core.bench.measure import time_in_turns
 from dgm_core.capture import WARM_UP_STEPS
@@ -80,6 +79,7 @@ def bench(
                 n: TextToImage(copy.deepcopy(model), n, device, bf16 and mixed[n], BACKENDS[n])
                 for n in BACKENDS
             }
+            pipelines["fused"].cuda_graph = True
             for images in (1, 16 if device.type == "cpu" else 1024):
                 calls = {n: partial(p.generate, CAPTION, images, 0) for n, p in pipelines.items()}
                 yield timed("generation", images, dict(calls))
@@ -110,8 +110,7 @@ def _task(
     backbone = load_backbone(architecture.backbone, device)
     model.image_projections = new_projections(backbone, model)
     model.networks().to(device)
-    kinds = architecture.generator, architecture.text_encoder
-    captured = side == "fused" and captures(None, *kinds, preset, device)
+    captured = side == "fused" and device.type == "cuda" and model.text_encoder.capturable
     data = TrainingData(split, model.vocabulary, architecture.max_words, 0, 0, fixed_width=captured)
     workers = default_workers(device) // len(BACKENDS)
     context = Context(model, backbone, data, device, Path(), None, captured, workers, mixed)

@@ -50,6 +50,9 @@ Inputs = tuple[Tokens, Tensor, GivenPose]
 class TextToImage:
     """A model made ready to draw. Make one with `load`."""
 
+    cuda_graph = False
+    """Set it to have a GPU replay small batches from CUDA graphs, once their size recurs."""
+
     def __init__(
         self,
         model: Model,
@@ -234,8 +237,8 @@ class TextToImage:
         """Have the device draw a batch of seeds and captions. Calling the result waits for it."""
         model, (seeds, captions) = self.model, zip(*jobs, strict=True)
         replayed = (
-            self.device.type == "cuda"
-            and resolved(self.backend) != "torch"
+            self.cuda_graph
+            and self.device.type == "cuda"
             and len(jobs) <= MAX_REPLAYED_BATCH
             and type(model.generator) is AttnGenerator
             and model.prompt_encoder.capturable

@@ -33,12 +33,8 @@ def train(
     device: options.Device = "auto",
     backend: options.Backend = "auto",
     cuda_graph: Annotated[
-        bool | None,
-        typer.Option(
-            "--cuda-graph/--no-cuda-graph",
-            help="Replay GAN steps from a CUDA graph. Default: where that is possible.",
-        ),
-    ] = None,
+        bool, typer.Option("--cuda-graph", help="Replay GAN steps from a CUDA graph.")
+    ] = False,
     workers: Annotated[
         int | None,
         typer.Option(min=0, max=64, help="Processes that load batches. Default: only for a GPU."),

@@ -194,19 +194,7 @@ FAST = replace(
     gan=replace(
         CPU.gan,
         steps=30_000,
-        phases=(Phase(0.0, 256, 64, 224),),
-        discriminator_width=128,
-        generator_learning_rate=1e-3,
-        losses=CPU.gan.losses
-        | {
-            "damsm": Term(0.1),
-            "moment": Term(4.0, start=1000, last_phase_only=True),
-            "dino_moment": Term(8.0, start=1000, last_phase_only=True),
-            "paired": Term(6.0),
-            "paired_dino": Term(16.0),
-        },
-        class_name_share=0.3,
-        decay_from=0.5,
+        phases=(Phase(0.0, 128, 32, 128), Phase(0.25, 256, 32, 224)),
         average_half_life=500,
         validation_images=512,
     ),

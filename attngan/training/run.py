@@ -55,7 +55,7 @@ def train_attngan(
     checkpoint_every: int | None = None,
     device: str = "auto",
     backend: Backend = "auto",
-    cuda_graph: bool | None = None,
+    cuda_graph: bool = False,
     workers: int | None = None,
     started: float | None = None,
 ) -> Path:
@@ -63,7 +63,7 @@ def train_attngan(
 
     `init` and `damsm` are model files, to go on from or to take only DAMSM from.
     `minutes` count from `started`, a `time.monotonic()` reading, or else from now.
-    With `cuda_graph`, GAN steps are captured once and replayed. That is the default on a GPU.
+    With `cuda_graph`, GAN steps are captured once and replayed.
     `workers` other processes load batches. By default only a GPU has any.
     """
     started = time.monotonic() if started is None else started
@@ -75,8 +75,8 @@ def train_attngan(
         donor = _load_donor(init, damsm, out / MODEL_FILE if replaced else None)
         architecture = donor.architecture if donor and init else preset.architecture
         _check_kinds(architecture, preset)
-        text_encoder = (donor.architecture if donor else architecture).text_encoder
-        cuda_graph = captures(cuda_graph, architecture.generator, text_encoder, preset, target)
+        if cuda_graph:
+            _check_capture((donor.architecture if donor else architecture).text_encoder, target)
         if architecture.stage_sizes != STAGE_SIZES:
             raise InputError(f"{init or 'the preset'} lacks a stage, and training needs all three")
         skeleton = split.skeleton if _takes_poses(architecture, preset) else None
@@ -133,19 +133,11 @@ def _can_capture(device: torch.device) -> bool:
     return device.type == "cuda" and world_size() == 1
 
 
-def captures(
-    asked: bool | None, generator: str, text_encoder: str, preset: Preset, device: torch.device
-) -> bool:
-    """Whether to replay GAN steps. A plugin's code may not allow it, so must be `asked`."""
-    capturable = TEXT_ENCODERS[text_encoder].capturable
-    if asked and not _can_capture(device):
+def _check_capture(text_encoder: str, device: torch.device) -> None:
+    if not _can_capture(device):
         raise InputError("a CUDA graph needs one process on an NVIDIA GPU")
-    if asked and not capturable:
+    if not TEXT_ENCODERS[text_encoder].capturable:
         raise InputError(f"a CUDA graph cannot hold the {text_encoder} text encoder")
-    terms = [LOSSES[name] for name in preset.gan.losses]
-    parts = GENERATORS[generator], DISCRIMINATORS[preset.gan.discriminator], *terms
-    own = all(part.__module__.startswith("attngan.") for part in parts)
-    return own and capturable and _can_capture(device) if asked is None else asked
 
 
 def _takes_poses(architecture: Architecture, preset: Preset) -> bool:

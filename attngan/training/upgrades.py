@@ -1,8 +1,7 @@
 """Resuming runs that earlier releases began, with other names, defaults and bundled weights."""
 
-import json
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ from torch import Tensor
 
 from attngan.models.model import BUNDLED_MODEL, Model
 from attngan.models.noise_table import NoiseTable
-from attngan.training.presets import CPU, FAST, MOMENT_START, Phase, Preset
+from attngan.training.presets import FAST, MOMENT_START, Preset
 from dgm_core.settings import merged, override
 from dgm_core.training.checkpoint import checkpoint_path, load_checkpoint
 from dgm_core.training.run import MODEL_FILE, stored_run
@@ -24,20 +23,7 @@ EARLIER_BUNDLED_MODELS = {
 }
 """The SHA-256 of those of releases 0.3 and 0.4."""
 EARLIER_MOMENT_START = 5000
-EARLIER_FAST = replace(
-    CPU,
-    architecture=replace(
-        CPU.architecture, widths=(384, 256, 192, 96, 64, 32, 16), residual_blocks=(0, 1, 1, 1, 1, 0)
-    ),
-    gan=replace(
-        CPU.gan,
-        steps=30_000,
-        phases=(Phase(0.0, 128, 32, 128), Phase(0.25, 256, 32, 224)),
-        average_half_life=500,
-        validation_images=512,
-    ),
-    pose=FAST.pose,
-)
+EARLIER_FAST = {"widths": [384, 256, 192, 96, 64, 32, 16], "residual_blocks": [0, 1, 1, 1, 1, 0]}
 MOVED = {
     "damsm_weight": ("damsm", "weight"),
     "backdrop_weight": ("backdrop", "weight"),
@@ -74,12 +60,10 @@ def is_earlier(stored: Mapping[str, Any]) -> bool:
 def as_earlier_preset(preset: Preset, stored: Mapping[str, Any]) -> Preset:
     """`preset` with the defaults that the run began under, where it has today's."""
     began = upgraded_settings(stored["preset"])
-    if (
-        preset.gan.phases == FAST.gan.phases
-        or preset.architecture.widths == FAST.architecture.widths
-    ):
-        given, default, earlier = map(asdict, (preset, FAST, EARLIER_FAST))
-        preset = override(preset, _earlier(given, default, earlier, began))
+    for name, earlier in EARLIER_FAST.items():
+        todays = getattr(preset.architecture, name) == getattr(FAST.architecture, name)
+        if todays and began["architecture"][name] == earlier:
+            preset = override(preset, {"architecture": {name: earlier}})
     terms = began["gan"].get("losses", {})
     losses = {name: term for name, term in preset.gan.losses.items() if name != "class"}
     for name in losses.keys() & terms.keys():
@@ -88,16 +72,6 @@ def as_earlier_preset(preset: Preset, stored: Mapping[str, Any]) -> Preset:
     # Release 0.3 kept typos in the vocabulary, and its checkpoint has a row for each.
     correct_typos = preset.correct_typos and "poses" not in stored["preset"]
     return replace(preset, gan=replace(preset.gan, losses=losses), correct_typos=correct_typos)
-
-
-def _earlier(given: Any, default: Any, earlier: Any, began: Any) -> Any:
-    """`given` with the `earlier` default in place of today's, unless the run `began` so."""
-    if isinstance(given, dict):
-        return {
-            name: _earlier(given[name], default[name], earlier[name], (began or {}).get(name))
-            for name in given.keys() & default.keys()
-        }
-    return earlier if given == default and json.loads(json.dumps(given)) != began else given
 
 
 def began_from_another_bundled_model(

@@ -27,6 +27,7 @@ def test_a_seed_gives_the_same_image_on_each_device(pipeline, device):
 def test_repeated_and_long_calls_give_the_first_images(device):
     """On a GPU, small batches come to be replayed, and long calls overlap their batches."""
     pipeline = TextToImage.load(device=device, precision="fp32")
+    pipeline.cuda_graph = True
     many = pipeline.generate("a red bird", 200 if device == "cuda" else 6, 0).samples
     for seed in range(6):
         (again,) = pipeline.generate("a red bird", seed=seed).samples

@@ -12,9 +12,9 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from attngan import TextToImage
 from attngan.text.encoding import tokens_of
 from attngan.training.gan import GanTask
-from attngan.training.losses import LOSSES, moments
+from attngan.training.losses import moments
 from attngan.training.presets import Phase, Term
-from attngan.training.run import captures, train_attngan
+from attngan.training.run import train_attngan
 from dgm_core import capture
 from dgm_core.errors import InputError
 from dgm_core.training import Snapshot
@@ -132,11 +132,3 @@ def test_workers_load_whatever_is_asked_for_and_pass_errors_on():
     for worker in {row[2] for row in found}:
         with pytest.raises(ProcessLookupError):
             os.kill(worker, 0)
-
-
-def test_a_plugin_term_is_captured_only_on_request(brief, monkeypatch):
-    monkeypatch.setattr("attngan.training.run._can_capture", lambda device: True)
-    given = "attngan", "lstm", brief, torch.device("cpu")
-    assert captures(None, *given) and not captures(False, *given)
-    monkeypatch.setattr(LOSSES["kl"], "__module__", "my_plugin")
-    assert captures(True, *given) and not captures(None, *given)
