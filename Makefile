@@ -9,14 +9,17 @@ PIP_INSTALL := $(BIN)/pip install --quiet --no-compile
 GPUS = $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2> /dev/null \
 	| grep -E '^[0-9]+\.[0-9]$$' | sort -un)
 
-.PHONY: demo test lint bench install gpu-check kernels torch-libraries
+.PHONY: demo test pytest lint bench install gpu-check kernels torch-libraries
 
 demo: export PYTHONDONTWRITEBYTECODE :=
 demo: $(VENV)/.demo
 	$(BIN)/attngan generate "$$CAPTION" -n 4 --out images
 export CAPTION
 
-test: lint
+test: install
+	$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+pytest: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile \
 		--no-loadscope-reorder
 
