@@ -22,7 +22,7 @@ def pareto_k(log_weights: Tensor) -> float:
 
     A generalised Pareto law is fitted to the largest weights, as by Zhang and Stephens (2009).
     """
-    count = math.ceil(min(len(log_weights) / 5, 3 * math.sqrt(len(log_weights))))
+    count = math.floor(min(len(log_weights) / 5, 3 * math.sqrt(len(log_weights))))
     largest = log_weights.double().topk(count + 1).values.flip(0)
     weights = (largest - largest[-1]).clamp(min=-300).exp()
     excess = (weights - weights[0])[weights > weights[0]]

@@ -128,8 +128,7 @@ def test_pareto_k_recovers_a_tails_shape(shape):
 
 
 def test_pareto_k_agrees_with_arviz():
-    stats, weights = pytest.importorskip("arviz_stats.base"), 2 * torch.randn(3600).double()
-    # With a square count, the tail has one length however it is rounded.
+    stats, weights = pytest.importorskip("arviz_stats.base"), 2 * torch.randn(4000).double()
     theirs = stats.array_stats.psislw(-weights.numpy())[1]  # it takes log likelihoods
     assert pareto_k(weights) == pytest.approx(float(theirs), abs=1e-3)
     assert pareto_k(torch.zeros(100)) == 0 and effective_size(torch.zeros(100)) == pytest.approx(
