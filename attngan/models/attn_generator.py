@@ -14,7 +14,7 @@ from attngan.pose.encoder import PoseEncoder
 from attngan.pose.pose import Pose
 from attngan.pose.skeleton import Skeleton
 from attngan.text.vocabulary import Vocabulary
-from dgm_core.ops import word_attention
+from dgm_core.ops import bilinear_upsample, word_attention
 
 POSED_STEM_VARIATION = 0.4
 """With a pose, the noise's variation over space is cut to this, and the pose sets the layout."""
@@ -141,7 +141,7 @@ class AttnGenerator(Generator):
             if str(size) in self.heads and (size in sizes or additive or level is self.levels[-1]):
                 drawn = self.heads[str(size)](features).float()
                 if additive and canvas is not None:
-                    drawn = drawn + F.interpolate(canvas, scale_factor=2, mode="bilinear")
+                    drawn = drawn + bilinear_upsample(canvas)
                 canvas = drawn
                 if size in sizes:
                     images[size] = canvas.tanh()

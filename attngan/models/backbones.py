@@ -134,7 +134,9 @@ class Dino(Backbone):
     TAPPED_BLOCKS = (3, 7, 11)
     channels, repository = (384,) * 4, pretrained.DINO_SMALL
 
-    def __init__(self, size: int, dtype: torch.dtype) -> None:
+    def __init__(
+        self, size: int, dtype: torch.dtype, linear: type[FrozenLinear] = FrozenLinear
+    ) -> None:
         super().__init__()
         self.size, self.dtype = size, dtype
         self.network: Any = pretrained.vision_transformer(pretrained.DINO_SMALL, size).to(dtype)
@@ -143,9 +145,9 @@ class Dino(Backbone):
             for part in (block.attn, block.mlp):
                 for name, layer in part.named_children():
                     if isinstance(layer, nn.Linear):
-                        setattr(part, name, FrozenLinear(layer.weight, layer.bias))
+                        setattr(part, name, linear(layer.weight, layer.bias))
         patches: Any = self.network.get_submodule("patch_embed.proj")
-        self.embed = FrozenLinear(patches.weight.permute(0, 2, 3, 1).flatten(1), patches.bias)
+        self.embed = linear(patches.weight.permute(0, 2, 3, 1).flatten(1), patches.bias)
         self.standardise = _Standardisation()
 
     def forward(self, images: Tensor) -> Features:

@@ -33,7 +33,7 @@ from attngan.training.presets import Preset, Term
 from dgm_core.devices import has_fast_bf16, timed_convolutions
 from dgm_core.errors import InputError
 from dgm_core.io.files import sha256_of
-from dgm_core.ops import Backend, using_backend
+from dgm_core.ops import Backend, Int16Linear, using_backend
 from dgm_core.randomness import seeded
 from dgm_core.training import MODEL_FILE, Budget, Run, claim_run, position_in, train
 from dgm_core.training.distributed import joined, on_first, world_size
@@ -152,7 +152,7 @@ def _dino_size(preset: Preset, keypoints: bool, fine_tuning: bool) -> int:
 
 def _load_dino(size: int, device: torch.device) -> Dino | None:
     dtype = torch.bfloat16 if has_fast_bf16(device) else torch.float32
-    return Dino(size, dtype).to(device) if size else None
+    return Dino(size, dtype, Int16Linear).to(device) if size else None
 
 
 def _identity(

@@ -17,6 +17,7 @@ from attngan.models.heads import POSE_GAIN, FeatureHead, PaperHead
 from attngan.models.model import BUNDLED_MODEL, load_model
 from attngan.pose.skeleton import Skeleton
 from dgm_core.errors import InputError
+from dgm_core.ops import Int16Linear
 from tests.support import assert_close, with_gradients
 
 CPU = torch.device("cpu")
@@ -60,6 +61,21 @@ def test_dino_equals_timms(monkeypatch):
 
     expected = with_gradients(lambda x: source.forward_features(normalise(x / 2 + 0.5)), images)
     assert_close(with_gradients(tokens, images), expected)
+
+
+def test_dino_in_16_bit_integers_is_nearer_to_float32_than_in_bfloat16(monkeypatch):
+    torch.manual_seed(0)
+    source = timm.models.VisionTransformer(48, embed_dim=96, num_heads=2, num_classes=0).eval()
+    monkeypatch.setattr(pretrained, "vision_transformer", lambda *_: copy.deepcopy(source))
+    images = [torch.rand(2, 3, 48, 48) * 2 - 1]
+
+    def results(*options):
+        dino = Dino(48, *options)
+        return with_gradients(lambda x: dino(x).maps[-2], images)
+
+    rounded, half = results(torch.float32, Int16Linear), results(torch.bfloat16)
+    for exact, ours, theirs in zip(results(torch.float32), rounded, half, strict=True):
+        assert 5 * (ours - exact).norm() < (theirs - exact).norm()
 
 
 def test_a_feature_head_equals_its_layers_in_turn():

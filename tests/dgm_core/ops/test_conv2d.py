@@ -1,4 +1,5 @@
 import copy
+from functools import partial
 
 import pytest
 import torch
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional as F
 
-from dgm_core.ops import Conv2d, average_pool
+from dgm_core.ops import Conv2d, average_pool, bilinear_upsample
 from tests.support import (
     assert_close,
     assert_relative,
@@ -133,3 +134,13 @@ def test_average_pool_matches_float64(channels, factor):
     images = torch.randn(2, 15, 23, channels).permute(0, 3, 1, 2)
     found = with_gradients(lambda x: average_pool(x, factor), [images])
     assert_close(found, with_gradients(lambda x: F.avg_pool2d(x, factor), doubles(images)))
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 16, 16), (1, 3, 1, 1), (3, 4, 5, 9), (1, 7, 4, 3)])
+def test_bilinear_upsample_matches_float64(shape):
+    torch.manual_seed(0)
+    images = torch.randn(shape).contiguous(memory_format=torch.channels_last)
+    plain = partial(F.interpolate, scale_factor=2, mode="bilinear")
+    assert_close(
+        with_gradients(bilinear_upsample, [images]), with_gradients(plain, doubles(images))
+    )
