@@ -50,8 +50,7 @@ struct Cpu {
     parallel_with_scratch(like, workers, scratch_size, [&](Range own, float* scratch) {
       std::fill_n(scratch, scratch_size, 0.f);
       float* of_rows = backward ? words + (1 + own.begin) * row_floats : nullptr;
-      const Range mine = share_of(items, own.begin, workers);
-      for (int64_t item = mine.begin; item < mine.end; ++item) {
+      for (int64_t item = own.begin; item < items; item += workers) {  // kept images cost less
         kernel(p, packed, item, scratch, of_rows,
                backward ? of_regions + item * image_floats : nullptr);
       }
@@ -74,11 +73,11 @@ struct Cpu {
 
 STABLE_TORCH_LIBRARY_FRAGMENT(dgm_core, m) {
   m.def(
-      "damsm_scores(Tensor regions, Tensor words, Tensor lengths, float gamma1, float gamma2) -> "
-      "Tensor");
+      "damsm_scores(Tensor regions, Tensor words, Tensor lengths, float gamma1, float gamma2, "
+      "bool keep=False) -> (Tensor, Tensor)");
   m.def(
       "damsm_scores_backward(Tensor gradient, Tensor regions, Tensor words, Tensor lengths, "
-      "float gamma1, float gamma2) -> (Tensor, Tensor)");
+      "Tensor kept, float gamma1, float gamma2) -> (Tensor, Tensor)");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(dgm_core, CPU, m) {

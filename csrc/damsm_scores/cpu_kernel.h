@@ -29,11 +29,13 @@ DGM_INLINE float dot(const float* a, const float* b, int64_t count) {
   return sum_lanes(sum);
 }
 
-// α, scaled to a peak of one, and zero past the last region. Returns its sum.
+// α, scaled to at most one, and zero past the last region. Returns its sum.
 float focus(const Problem& p, const float* shares, float* alpha) {
   const float regions = p.regions;
-  Vec peaks = splat(-INFINITY), column = lane_numbers();
-  for (int64_t i = 0; i < p.regions; i += kLanes, column += float(kLanes)) {
+  const bool mild =
+      p.gamma1 >= 0 && p.gamma1 <= 8;  // shares are under 1, so γ1 will do as the peak
+  Vec peaks = splat(mild ? p.gamma1 : -INFINITY), column = lane_numbers();
+  for (int64_t i = 0; i < p.regions && !mild; i += kLanes, column += float(kLanes)) {
     peaks = column < regions ? maximum(p.gamma1 * load(shares + i), peaks) : peaks;
   }
   const float peak = max_lane(peaks);
@@ -71,16 +73,17 @@ void prepare_image(const Problem& p, int64_t image, const Workspace& w) {
   for (int64_t r = 0; r < p.regions; ++r) {
     std::copy_n(source + r * p.dimensions, p.dimensions, w.regions[r]);
   }
-  transpose(w.regions, p.regions, p.dimensions, w.transposed);
-  upper_product<false>(w.regions.as_left(), w.transposed, w.gram, p.regions, p.dimensions);
+  const bool kept = image < p.kept_images;
   if (p.words_gradient) {
-    mirror(w.gram, p.regions);
     std::fill_n(w.spread.data, p.regions * w.spread.stride, 0.f);
     std::fill_n(w.of_regions.data, p.regions * w.of_regions.stride, 0.f);
-    return;
+    if (kept) return;
   }
-  for (int64_t r = 0; r < p.regions;
-       ++r) {  // forward needs only α G αᵀ: fold G onto its upper part
+  transpose(w.regions, p.regions, p.dimensions, w.transposed);
+  upper_product<false>(w.regions.as_left(), w.transposed, w.gram, p.regions, p.dimensions);
+  if (p.words_gradient || kept) return mirror(w.gram, p.regions);
+  // Only α G αᵀ is needed, so G is folded onto its upper part.
+  for (int64_t r = 0; r < p.regions; ++r) {
     for (int64_t i = (r / kStrip + 1) * kStrip; i < p.regions; i += kLanes) {
       store(w.gram[r] + i, 2.f * load(w.gram[r] + i));
     }
@@ -107,13 +110,31 @@ void caption_backward(const Problem& p, const Workspace& w, int64_t first, int64
   }
 }
 
+// Forward stores a chunk's S and H, from packed row `base` on, and backward fetches them.
+void exchange_kept(const Problem& p, const Packed& packed, int64_t image, int64_t base,
+                   int64_t count, const Workspace& w) {
+  const int64_t rows = p.captions * p.max_words;
+  float* kept = p.kept + (image * rows + base) * 2 * p.regions;
+  for (int64_t row = 0; row < count; ++row) {
+    for (float* own : {w.scores[row], w.mixed[row]}) {
+      p.words_gradient ? std::copy_n(kept, p.regions, own) : std::copy_n(own, p.regions, kept);
+      kept += p.regions;
+    }
+  }
+  if (!p.words_gradient && base + count == packed.starts[p.captions]) {
+    std::fill_n(kept, (rows - base - count) * 2 * p.regions, 0.f);
+  }
+}
+
 void match_chunk(const Problem& p, const Packed& packed, int64_t image, Range captions,
                  const Workspace& w, float* of_rows) {
   const bool backward = p.words_gradient;
   const int64_t base = packed.starts[captions.begin], count = packed.starts[captions.end] - base;
   const int64_t stride = w.scores.stride;
   const Rows<const float> words{packed.rows + base * w.regions.stride, w.regions.stride};
-  product<false>(words.as_left(), w.transposed, w.scores, count, p.regions, p.dimensions);
+  const bool kept = image < p.kept_images, fetched = kept && backward;
+  fetched ? exchange_kept(p, packed, image, base, count, w)
+          : product<false>(words.as_left(), w.transposed, w.scores, count, p.regions, p.dimensions);
   for (int64_t m = captions.begin; m < captions.end; ++m) {
     const int64_t first = packed.starts[m] - base, length = p.lengths[m];
     softmax_down({w.scores[first], stride}, length, round_up(p.regions, kStrip),
@@ -122,11 +143,12 @@ void match_chunk(const Problem& p, const Packed& packed, int64_t image, Range ca
       w.words[row].mass = focus(p, w.shares[row], w.alpha[row]);
     }
   }
-  for (int64_t i = 0; i < p.regions; i += kStrip) {
+  for (int64_t i = 0; i < p.regions && !fetched; i += kStrip) {
     const int64_t end = smaller(i + kStrip, p.regions);
     product<false>(w.alpha.as_left(), {w.gram.data + i, stride}, {w.mixed.data + i, stride}, count,
-                   end - i, backward ? p.regions : end);
+                   end - i, backward || kept ? p.regions : end);
   }
+  if (kept && !backward) exchange_kept(p, packed, image, base, count, w);
   for (int64_t m = captions.begin; m < captions.end; ++m) {
     const int64_t first = packed.starts[m] - base, length = p.lengths[m];
     for (int64_t row = first; row < first + length; ++row) {

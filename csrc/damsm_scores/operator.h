@@ -30,21 +30,33 @@ inline Problem describe(Tensor& regions, Tensor& words, Tensor& lengths, double 
           static_cast<const int64_t*>(lengths.data_ptr())};
 }
 
+// Returns the scores, and with `keep` what spares backward some work.
 template <typename Device>
-Tensor forward(Tensor regions, Tensor words, Tensor lengths, double gamma1, double gamma2) {
+std::tuple<Tensor, Tensor> forward(Tensor regions, Tensor words, Tensor lengths, double gamma1,
+                                   double gamma2, bool keep) {
   Problem p = describe(regions, words, lengths, gamma1, gamma2);
+  const int64_t image_floats = p.captions * p.max_words * 2 * p.regions;
+  DGM_CHECK(!keep || regions.is_cpu(), "damsm_scores: only the CPU kernel keeps anything");
+  if (keep) p.kept_images = smaller(p.images, kMostKeptFloats / (image_floats + 1));
+  Tensor kept = torch::stable::new_empty(regions, {p.kept_images, image_floats});
+  prefer_huge_pages(kept);
+  p.kept = dense_floats(kept, regions);
   Tensor scores = torch::stable::new_empty(regions, {p.images, p.captions});
   p.scores = dense_floats(scores, regions);
   if (scores.numel() > 0) Device::run(p, regions);
-  return scores;
+  return {scores, kept};
 }
 
 template <typename Device>
 std::tuple<Tensor, Tensor> backward(Tensor gradient, Tensor regions, Tensor words, Tensor lengths,
-                                    double gamma1, double gamma2) {
+                                    Tensor kept, double gamma1, double gamma2) {
   Problem p = describe(regions, words, lengths, gamma1, gamma2);
   DGM_CHECK(has_shape(gradient, {p.images, p.captions}),
             "damsm_scores: the gradient must be [B, M]");
+  DGM_CHECK(kept.dim() == 2 && kept.size(1) == p.captions * p.max_words * 2 * p.regions,
+            "damsm_scores: what was kept is not of these inputs");
+  p.kept_images = kept.size(0);
+  p.kept = dense_floats(kept, regions);
   Tensor of_regions = torch::stable::new_zeros(regions, regions.sizes());
   Tensor of_words = torch::stable::new_zeros(words, words.sizes());
   p.scores = dense_floats(gradient, regions);

@@ -1,7 +1,7 @@
 // DAMSM's score of every image against every caption. For one image with regions R and one word w:
 //   S = w Rᵀ,  P = softmax of S over the caption's words,  α = exp(γ1 P),  c = α R,
 //   cos = (α·S) / (|c| |w|).
-// The cosine ignores α's scale, so α is not normalised. Backward recomputes all of these. With
+// The cosine ignores α's scale, so α is not normalised. Backward recomputes these. With
 //   a = dcos / (|c| |w|),  b = −dcos · cos / |c|²,  e = −dcos · cos / |w|²,  H = c Rᵀ:
 //   dP = γ1 α ∘ (a S + b H),  dS = softmax backward of dP + a α,
 //   dw = dS R + e w,  dR = dSᵀ w + b αᵀ c.
@@ -22,7 +22,12 @@ struct Problem {
   const int64_t* lengths;
   float* scores;  // [images, captions]; backward reads their gradient here
   float *regions_gradient, *words_gradient;  // zeroed; null in the forward direction
+  // On the CPU, forward leaves S and H of the first images here, and backward skips their products.
+  int64_t kept_images = 0;
+  float* kept = nullptr;  // [kept_images, captions · max_words, 2, regions], words packed
 };
+
+constexpr int64_t kMostKeptFloats = 8'000'000;  // glibc reuses blocks only up to 32 MiB
 
 // What is known of one word, given one image.
 struct Word {

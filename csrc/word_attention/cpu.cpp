@@ -1,5 +1,5 @@
 // Word attention's schemas, and its CPU entry points.
-#include <numeric>
+#include <atomic>
 
 #include "word_attention/operator.h"
 
@@ -7,20 +7,23 @@ namespace dgm::attention {
 namespace {
 
 struct Cpu {
-  // Enough slices for every thread to get the same number of items.
+  // Captions differ in length, so each thread needs many items for all to end together.
   static int64_t slices(const Problem& p) {
-    const int64_t threads = thread_count();
-    return smaller(threads / std::gcd(threads, p.batch), ceil_div(p.pixels, kCpuBlock));
+    const int64_t wanted = ceil_div(16 * (thread_count() - 1) + 1, p.batch);
+    return smaller(wanted, ceil_div(p.pixels, 4 * kCpuBlock));
   }
 
-  static void run(void (*kernel)(const Problem&, Range, float*), const Problem& p,
+  static void run(void (*kernel)(const Problem&, int64_t, float*), const Problem& p,
                   const Tensor& like) {
     for (int64_t image = 0; image < p.batch; ++image) {
       DGM_CHECK(p.lengths[image] >= 1 && p.lengths[image] <= p.max_words,
                 "word_attention: lengths must be between 1 and ", p.max_words);
     }
-    parallel_with_scratch(like, p.batch * p.slices, cpu_scratch_size(p),
-                          [&](Range items, float* scratch) { kernel(p, items, scratch); });
+    const int64_t items = p.batch * p.slices;
+    std::atomic<int64_t> next = 0;
+    parallel_with_scratch(like, items, cpu_scratch_size(p), [&](Range, float* scratch) {
+      for (int64_t item; (item = next++) < items;) kernel(p, item, scratch);
+    });
   }
 
   static void forward(const Problem& p, const Tensor& like) {

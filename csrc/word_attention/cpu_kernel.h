@@ -180,14 +180,10 @@ void run_item(const Problem& p, int64_t item, float* scratch) {
 
 }  // namespace attention_kernel
 
-void attend(const attention::Problem& p, Range items, float* scratch) {
-  for (int64_t item = items.begin; item < items.end; ++item) {
-    DGM_WITH_TYPE(p.dtype, attention_kernel::run_item<T, false>(p, item, scratch))
-  }
+void attend(const attention::Problem& p, int64_t item, float* scratch) {
+  DGM_WITH_TYPE(p.dtype, attention_kernel::run_item<T, false>(p, item, scratch))
 }
 
-void attend_backward(const attention::Problem& p, Range items, float* scratch) {
-  for (int64_t item = items.begin; item < items.end; ++item) {
-    DGM_WITH_TYPE(p.dtype, attention_kernel::run_item<T, true>(p, item, scratch))
-  }
+void attend_backward(const attention::Problem& p, int64_t item, float* scratch) {
+  DGM_WITH_TYPE(p.dtype, attention_kernel::run_item<T, true>(p, item, scratch))
 }

@@ -39,7 +39,7 @@ C10_HOST_DEVICE inline int checked_length(const Problem& p, int64_t image) {
   return p.lengths[image] >= 1 && p.lengths[image] <= p.max_words ? p.lengths[image] : 0;
 }
 
-constexpr int64_t kCpuBlock = 256;           // pixels at a time
+constexpr int64_t kCpuBlock = 128;           // pixels at a time
 constexpr int64_t kCpuRow = kCpuBlock + 16;  // padded, so that rows do not share a cache set
 
 constexpr int64_t cpu_scratch_size(const Problem& p) {
@@ -50,6 +50,7 @@ constexpr int64_t cpu_scratch_size(const Problem& p) {
 }  // namespace dgm::attention
 
 namespace dgm {
-DGM_DECLARE_CPU_KERNEL(void attend(const attention::Problem&, Range items, float* scratch))
-DGM_DECLARE_CPU_KERNEL(void attend_backward(const attention::Problem&, Range items, float* scratch))
+DGM_DECLARE_CPU_KERNEL(void attend(const attention::Problem&, int64_t item, float* scratch))
+DGM_DECLARE_CPU_KERNEL(void attend_backward(const attention::Problem&, int64_t item,
+                                            float* scratch))
 }  // namespace dgm

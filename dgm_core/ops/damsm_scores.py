@@ -12,6 +12,8 @@ from dgm_core.ops.kernels import Backend, resolved, use_fused
 
 CUDA_TILE_FLOATS = 2**24
 """The CUDA kernel's working memory: `kTileFloats` in its source."""
+MOST_KEPT_FLOATS = 8_000_000
+"""What the CPU kernel keeps for backward: `kMostKeptFloats` in its source."""
 
 
 def damsm_scores(
@@ -45,7 +47,9 @@ def damsm_scores(
     if use_fused("damsm_scores", backend, regions) and (
         resolved(backend) == "fused" or _pays(regions, words)
     ):
-        scores: Tensor = torch.ops.dgm_core.damsm_scores(*inputs)
+        tracked = torch.is_grad_enabled() and (regions.requires_grad or words.requires_grad)
+        keep = tracked and regions.is_cpu
+        scores: Tensor = torch.ops.dgm_core.damsm_scores(*inputs, keep)[0]
         return scores
     with torch.autocast(regions.device.type, enabled=False):
         return reference(*inputs)
@@ -80,26 +84,36 @@ def reference(
 
 class _Differentiated(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, regions: Tensor, words: Tensor, lengths: Tensor, *gammas: float) -> Any:
-        ctx.save_for_backward(regions, words, lengths)
-        ctx.gammas = gammas
-        return run_kernel("damsm_scores", regions, words, lengths, *gammas)
+    def forward(ctx: Any, regions: Tensor, words: Tensor, lengths: Tensor, *options: float) -> Any:
+        scores, kept = run_kernel("damsm_scores", regions, words, lengths, *options)
+        ctx.save_for_backward(regions, words, lengths, kept)
+        ctx.mark_non_differentiable(kept)
+        ctx.set_materialize_grads(False)
+        ctx.gammas = options[:2]
+        return scores, kept
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> Any:
-        *inputs, lengths = ctx.saved_tensors
+    def backward(ctx: Any, *gradients: Tensor | None) -> Any:
+        *inputs, lengths, kept = ctx.saved_tensors
+        if gradients[0] is None:
+            return (None,) * 6
         if torch.is_grad_enabled():
             exact = partial(reference, lengths=lengths, gamma1=ctx.gammas[0], gamma2=ctx.gammas[1])
-            found = differentiable_gradients(lambda *x: [exact(*x)], inputs, gradients)
+            found = differentiable_gradients(lambda *x: [exact(*x)], inputs, gradients[:1])
         else:
             found = torch.ops.dgm_core.damsm_scores_backward(
-                *gradients, *inputs, lengths, *ctx.gammas
+                gradients[0], *inputs, lengths, kept, *ctx.gammas
             )
-        return *found, None, None, None
+        return *found, None, None, None, None
 
 
-def _fake_forward(regions: Tensor, words: Tensor, *_: object) -> Tensor:
-    return regions.new_empty(regions.shape[0], words.shape[0])
+def _fake_forward(
+    regions: Tensor, words: Tensor, _: Tensor, _gamma1: float, _gamma2: float, keep: bool = False
+) -> tuple[Tensor, Tensor]:
+    (images, count, _size), (captions, width, _size) = regions.shape, words.shape
+    floats = captions * width * 2 * count
+    kept = torch.sym_min(images, MOST_KEPT_FLOATS // (floats + 1)) if keep else 0
+    return regions.new_empty(images, captions), regions.new_empty(kept, floats)
 
 
 def _fake_backward(

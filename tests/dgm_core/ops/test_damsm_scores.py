@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from torch._subclasses import FakeTensorMode
 
 from dgm_core.ops import damsm_scores
-from dgm_core.ops.damsm_scores import CUDA_TILE_FLOATS, _pays
+from dgm_core.ops.damsm_scores import CUDA_TILE_FLOATS, MOST_KEPT_FLOATS, _pays
 from tests.support import (
     DEVICES,
     assert_close,
@@ -62,6 +62,17 @@ def test_matches_float64_on_regions_of_zeros(device, blank):
     assert_relative(
         with_gradients(lambda *x: damsm_scores(*x, lengths, 4, 5, "fused"), inputs), exact
     )
+
+
+def test_matches_float64_where_only_some_images_are_kept():
+    *inputs, lengths = problem(26, 330, 4, 4, 125)
+    scores, kept = torch.ops.dgm_core.damsm_scores(*inputs, lengths, 4.0, 5.0, True)
+    assert len(kept) == 24 and kept.numel() <= MOST_KEPT_FLOATS
+    exact = with_gradients(lambda *x: by_definition(*x, lengths), doubles(*inputs))
+    assert_relative(
+        with_gradients(lambda *x: damsm_scores(*x, lengths, 4, 5, "fused"), inputs), exact
+    )
+    assert_relative([damsm_scores(*inputs, lengths, backend="fused")], [scores])
 
 
 @needs_gpu

@@ -38,10 +38,12 @@ def test_opcheck(device):
 
     sigmas, ops = torch.tensor([1.0, 3.0], device=device), torch.ops.dgm_core
     rows = torch.randn(4, 5, device=device)
+    matched = tracked(2, 6, 5), tracked(3, 4, 5), LENGTHS.to(device), 4.0, 5.0
     for operator, arguments in [
         (ops.mmd2, (tracked(9, 8), 4, sigmas, 0, True, True, True)),
         (ops.kernel_sums, (rows, rows, rows, sigmas, 1, 1, True)),
-        (ops.damsm_scores, (tracked(2, 6, 5), tracked(3, 4, 5), LENGTHS.to(device), 4.0, 5.0)),
+        (ops.damsm_scores, matched),
+        (ops.damsm_scores, (*matched, device == "cpu")),
         (ops.norm_penalties, (tracked(3, 7), 1.0, False)),
         (ops.mix_rows, (rows, rows + 1, rows[:, 0])),
     ]:
