@@ -72,7 +72,7 @@ class Crops(NamedTuple):
 
 
 class TrainingData:
-    """The images of a split that have a caption in known words. Captions stay on disk."""
+    """The images of a split that have a caption in known words. It holds few captions."""
 
     def __init__(
         self,
@@ -102,6 +102,7 @@ class TrainingData:
         if len(np.unique(self.labels[usable[~held_out]])) < 2:
             held_out[:] = False
         self.usable, self.held_out = usable[~held_out], usable[held_out]
+        self._captions = lru_cache(maxsize=2**14)(lambda index: split.entry(index).captions)
         self._epoch_order = lru_cache(maxsize=2)(self._shuffled)
 
     def batch(self, step: int, size: int) -> Batch:
@@ -120,7 +121,7 @@ class TrainingData:
 
     def caption(self, index: int, random: Random) -> list[int]:
         """One of the image's captions."""
-        texts = self.split.entry(index).captions
+        texts = self._captions(index)
         return next(filter(None, (self.ids(texts[k]) for k in random.permutation(len(texts)))))
 
     def images(self, indices: list[int], step: int | None, device: torch.device) -> Tensor:

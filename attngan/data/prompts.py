@@ -4,9 +4,11 @@ Photos show few of the colourings that people ask for, so some captions get new 
 have no photo to match, only a colour for each part that they name.
 """
 
-from collections.abc import Callable, Sequence
+from bisect import bisect
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +44,7 @@ CLAUSES = (
     *["{article} {colour} {part}"] * 3,
     *("{colour} {part}", "{article} {part} that {verb} {colour}", "{colour} on its {part}"),
 )
+CLAUSE_COUNTS = {0: 0.12, 1: 0.18, 2: 0.42, 3: 0.28}
 STATEMENTS = ("its {part} {verb} {colour}", "the {part} {verb} {colour}")
 NAMINGS = ("a {}", "a {}", "{}", "this is a {}", "a photo of a {}", "the {}", "a {} bird")
 FIXED_WORDS = " ".join((*OPENINGS, *CLAUSES, *STATEMENTS, *NAMINGS, "an and is are"))
@@ -98,10 +101,10 @@ class PromptWriter:
         recoloured = min(round(self.recoloured_share * size), size - 2) if self._part_words else 0
         originals, rows, floors, names_class = [], [], [], []
         for row, (index, ids, length) in enumerate(
-            zip(batch.indices, *batch.captions, strict=True)
+            zip(batch.indices, *(part.tolist() for part in batch.captions), strict=True)
         ):
             random = np.random.default_rng([self.data.seed, 3, step, own_rows(size).start + row])
-            words = [vocabulary.words[token] for token in ids[:length].tolist()]
+            words = [vocabulary.words[token] for token in ids[:length]]
             (name, scenes), floor, named = self._about(index), UNNAMED_WEIGHT, False
             if row >= size - recoloured:
                 words = self._recoloured(words, name, random)
@@ -172,18 +175,13 @@ class PromptWriter:
         return _with_articles(caption)
 
     def _made_up(self, name: list[str], random: Random) -> str:
-        assert self.data.skeleton is not None
-        sizes = {word: len(parts) for word, parts in self._part_words.items()}
-        sizes.pop(self._subject)
-        odds = np.array([self.data.word_frequency(word) ** 0.7 for word in sizes])
-        forms: Sequence[str]
         clauses, taken = [], set[int]()
         stated = random.random() < 0.3
-        forms = STATEMENTS if stated else CLAUSES
+        forms: Sequence[str] = STATEMENTS if stated else CLAUSES
         if random.random() < 0.5:  # people tend to keep to one form
             forms = (_pick(forms, random),)
-        for _ in range(random.choice(4, p=[0.12, 0.18, 0.42, 0.28]) if sizes else 0):
-            part = str(random.choice(list(sizes), p=odds / odds.sum()))
+        for _ in range(_weighted(CLAUSE_COUNTS, random) if self._part_odds else 0):
+            part = _weighted(self._part_odds, random)
             if taken.isdisjoint(self._part_words[part]):
                 taken.update(self._part_words[part])
                 plural = part.endswith("s") or part == "feet"
@@ -203,6 +201,11 @@ class PromptWriter:
             return " ".join([*clauses, "on a", subject] if not stated else clauses)
         opening = _pick(("", *NAMINGS[:-1]) if stated else OPENINGS, random)
         return " ".join([opening.format(subject), *clauses])
+
+    @cached_property
+    def _part_odds(self) -> dict[str, float]:
+        words = (word for word in self._part_words if word != self._subject)
+        return {word: self.data.word_frequency(word) ** 0.7 for word in words}
 
     @cached_property
     def _strays(self) -> list[str]:
@@ -228,9 +231,10 @@ class PromptWriter:
             for parts, place, places in sorted(mentions, key=lambda mention: -len(mention[0])):
                 colour = " ".join(words[places.start : places.stop])
                 asked = row >= real and any(colour in kind for kind in COLOUR_KINDS)
+                marks = np.zeros(width, np.float32)
+                marks[places.start : places.stop] = marks[place] = 1
                 for part in parts:
-                    named[row, part] = 0
-                    named[row, part, [*places, place]] = 1
+                    named[row, part] = marks
                     colours[row, part] = colour_value(colour) if asked else np.nan
                     weights[row, part] = RECOLOURED_WEIGHT if asked else row < real
         return [torch.from_numpy(table) for table in (colours, weights, named, origins)]
@@ -240,9 +244,14 @@ def _pick[Choice](choices: Sequence[Choice], random: Random) -> Choice:
     return choices[int(random.integers(len(choices)))]
 
 
+def _weighted[Choice](odds: Mapping[Choice, float], random: Random) -> Choice:
+    """As `random.choice` with `p`, whose checks take most of its time."""
+    bounds = list(accumulate(odds.values()))
+    return list(odds)[bisect(bounds, random.random() * bounds[-1], hi=len(bounds) - 1)]
+
+
 def _colour(random: Random) -> str:
-    kind = random.choice(len(COLOUR_KINDS), p=list(COLOUR_KINDS.values()))
-    return _pick(list(COLOUR_KINDS)[kind], random)
+    return _pick(_weighted(COLOUR_KINDS, random), random)
 
 
 def _with_articles(words: list[str]) -> list[str]:

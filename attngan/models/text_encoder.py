@@ -88,13 +88,24 @@ class LstmEncoder(TextEncoder):
         tokens, lengths = (part.to(device, non_blocking=True) for part in (tokens, lengths))
         places, ends = torch.arange(width, device=device), lengths[:, None]
         embedded = self.dropout(self.embedding(tokens))
-        both = torch.cat([embedded, _at(embedded, (places + ends) % width)])
-        states, rows, size = self.lstm(both)[0], tokens.shape[0], self.lstm.hidden_size
-        onward = states[:rows, :, :size]
-        backward = _at(states[rows:, :, size:], (places + width - ends) % width)
+        onward, backward = self._states(embedded, _at(embedded, (places + ends) % width))
+        backward = _at(backward, (places + width - ends) % width)
         words = torch.cat([onward, backward], 2) * (places < ends)[..., None]
         last = (onward * (places == ends - 1)[..., None]).sum(1)  # OpenVINO misreads a gather here
         return TextCodes(words, torch.cat([last, backward[:, 0]], 1), lengths)
+
+    def _states(self, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+        """The forward direction's states on `first` [B, L, E], and the other's on `second`."""
+        rows, size = first.shape[0], self.lstm.hidden_size
+        if not first.is_cpu or torch.compiler.is_compiling():  # cuDNN wants its weights whole
+            states = self.lstm(torch.cat([first, second]))[0]
+            return states[:rows, :, :size], states[rows:, :, size:]
+        start = [first.new_zeros(1, rows, size)] * 2
+        onward, backward = (
+            torch.lstm(words, start, weights, True, 1, 0.0, self.training, False, True)[0]
+            for words, weights in zip((first, second.flip(1)), self.lstm.all_weights, strict=True)
+        )
+        return onward, backward.flip(1)
 
 
 def _at(states: Tensor, places: Tensor) -> Tensor:
