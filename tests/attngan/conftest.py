@@ -1,6 +1,9 @@
+import os
+import shutil
 from dataclasses import replace
 
 import pytest
+from filelock import FileLock
 
 from attngan import TextToImage
 from attngan.data.prepare import prepare
@@ -10,10 +13,14 @@ from data_scripts.draw_toy_set import draw_toy_set
 
 
 @pytest.fixture(scope="session")
-def toy_run(toy_dataset):
-    folder = toy_dataset.with_name("run")
-    train_attngan(toy_dataset, folder, TINY, seed=0, device="cpu")
-    return folder
+def toy_run(toy_dataset, tmp_path_factory):
+    """Trained once, however many pytest workers there are. Each has its own copy."""
+    own = tmp_path_factory.getbasetemp()
+    shared = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "toy-run"
+    with FileLock(shared.with_suffix(".lock")):
+        if not (shared / "model.safetensors").exists():
+            train_attngan(toy_dataset, shared, TINY, seed=0, device="cpu")
+    return shutil.copytree(shared, toy_dataset.with_name("run"))
 
 
 @pytest.fixture(scope="session")

@@ -19,7 +19,7 @@ def host_program(tmp_path_factory):
     @cache
     def build(name, sanitizers):
         program = tmp_path_factory.mktemp("host") / name
-        flags = ["-std=c++20", "-O1", "-g1", "-pthread", "-fno-sanitize-recover=all"]
+        flags = ["-std=c++20", "-O0", "-g1", "-pthread", "-fno-sanitize-recover=all"]
         flags += [f"-fsanitize={sanitizers}", *(f"-I{folder}" for folder in includes)]
         source = Path(__file__).with_name(f"{name}.cpp")
         subprocess.run(["c++", *flags, source, "-o", program], check=True)
