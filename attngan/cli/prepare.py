@@ -15,12 +15,17 @@ def prepare(
         bool,
         typer.Option("--folder-captions", help="Caption bare photos with their folder's name."),
     ] = False,
+    detect_keypoints: Annotated[
+        Path | None,
+        typer.Option(metavar="MODEL", help="Have this model, or 'bundled', mark the parts."),
+    ] = None,
 ) -> None:
     """Crop and store captioned photos for training.
 
     Example: attngan prepare data/birds --out data/cub
     """
     from attngan.data.prepare import prepare as prepare_dataset
+    from attngan.models.model import model_file
 
     counts = prepare_dataset(
         source,
@@ -28,5 +33,6 @@ def prepare(
         partial(print, flush=True),
         test_share=test_share,
         folder_captions=folder_captions,
+        detect_keypoints=detect_keypoints and model_file(detect_keypoints),
     )
     print(f"Wrote {' and '.join(f'{n:,} {split}' for split, n in counts.items())} images to {out}")

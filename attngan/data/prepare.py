@@ -55,14 +55,18 @@ def prepare(
     *,
     test_share: float = 0.0,
     folder_captions: bool = False,
+    detect_keypoints: Path | None = None,
 ) -> dict[str, int]:
     """Prepare the captioned photos in `source` into `out`. Returns each split's image count.
 
     `report` gets a line for each thing left out. `test_share` of the photos become the test split.
     With `folder_captions`, a photo that has no caption gets its folder's name.
+    `detect_keypoints` is a model file, whose detector then marks the training photos.
     """
     splits, skeleton, notes = read_source(source, folder_captions)
     _require_free_folder(out)
+    if skeleton and detect_keypoints:
+        raise InputError(f"{source} has keypoints of its own: there are none to detect")
     skipped: list[tuple[str, str]] = []
     crops = {split: list(_plan(photos, skipped)) for split, photos in splits.items()}
     if not crops["train"]:
@@ -71,6 +75,10 @@ def prepare(
         raise InputError(f"{source} has no usable training photo; for most, {cause}")
     if test_share:
         crops = _with_test_split(crops, test_share, source)
+    if detect_keypoints:
+        from attngan.data.detection import with_detected_keypoints  # it imports torchvision
+
+        crops["train"], skeleton = with_detected_keypoints(crops["train"], detect_keypoints)
     for line in (*notes, *(f"Skipped {name}: {reason}" for name, reason in skipped)):
         report(line)
     if skeleton and (bare := sum(not any(photo.keypoints) for photo, _ in crops["train"])):

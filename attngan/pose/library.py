@@ -30,10 +30,13 @@ class PoseLibrary(nn.Module):
     """[N, S]: 1 where some caption of the photo has one of them."""
     prior: Tensor
     """[N]: higher for a more typical pose, and for one that fits in the image."""
+    least_relevance: Tensor | None
+    """[1], if N is small: any photo is a choice that suits this share as well as the best."""
 
     def __init__(self, skeleton: Skeleton, tables: dict[str, Tensor]) -> None:
         super().__init__()
         self.skeleton = skeleton
+        self.register_buffer("least_relevance", None)
         for name, table in tables.items():
             self.register_buffer(name, table.float() if table.is_floating_point() else table)
         self.known_ids = 1 + max(int(t.max()) for t in (self.words, self.names, self.scene_words))
@@ -56,9 +59,16 @@ class PoseLibrary(nn.Module):
         matches = names[..., 0] * names.sum(2) + SCENE_WORTH * scenes
         likeness = (look_up(self.words) * self.word_weights).sum(2)
         most = min(MOST_CHOICES, len(self.prior))
-        ranked = (MATCH_WORTH * matches + likeness + self.prior).topk(most).indices
-        candidates = (matches == matches.amax(1, keepdim=True)).sum(1, keepdim=True)
-        choices = (CHOSEN_SHARE * candidates).floor().clamp(min(LEAST_CHOICES, most), most)
+        relevance = MATCH_WORTH * matches + likeness
+        candidates = matches == matches.amax(1, keepdim=True)
+        if self.least_relevance is None:
+            choices = (CHOSEN_SHARE * candidates.sum(1, keepdim=True)).floor()
+        else:
+            bar = self.least_relevance * (likeness * candidates).amax(1, keepdim=True)
+            relevant = (candidates & (likeness >= bar)).to(likeness.dtype)
+            choices, relevance = relevant.sum(1, keepdim=True), relevance + MATCH_WORTH * relevant
+        ranked = (relevance + self.prior).topk(most).indices
+        choices = choices.clamp(min(LEAST_CHOICES, most), most)
         ranks = torch.minimum((noise[:, :1].abs() / math.sqrt(2)).erf() * choices, choices - 1)
         chosen = ranked.gather(1, ranks.long())[:, 0]
         pose = Pose(self.keypoints[chosen], self.background[chosen])

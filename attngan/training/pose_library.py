@@ -18,6 +18,8 @@ from dgm_core.errors import InputError
 from dgm_core.io.progress import track
 
 MAX_POSES, CHUNK = 10_000, 16
+FEW_POSES, LEAST_RELEVANCE = 1000, 0.5
+"""With so few, a fixed share of the best would leave out a subject's poses or take in another's."""
 KEPT_WORDS, NAME_WORDS, LEAST_CAPTIONS = 24, 4, 5
 NEIGHBOURS = 20
 REACH = 0.43
@@ -53,9 +55,10 @@ def build_pose_library(context: Context, typicality_weight: float) -> PoseLibrar
             rows = slice(start, start + CHUNK)
             pose.keypoints[rows], pose.background[rows] = measured(start // CHUNK, CHUNK)
     prior = typicality_weight * typicality(pose.keypoints, data.skeleton) + fits(pose.keypoints)
-    return PoseLibrary(
-        data.skeleton, pose._asdict() | _word_tables(data, indices) | {"prior": prior}
-    )
+    tables = pose._asdict() | _word_tables(data, indices) | {"prior": prior}
+    if count < FEW_POSES:
+        tables["least_relevance"] = torch.tensor([LEAST_RELEVANCE])
+    return PoseLibrary(data.skeleton, tables)
 
 
 def fits(keypoints: Tensor) -> Tensor:

@@ -201,6 +201,25 @@ FAST = replace(
     pose=PoseSettings(dino_size=224),
 )
 
+FINE_TUNE = replace(
+    CPU,
+    gan=replace(
+        CPU.gan,
+        steps=500,
+        generator_learning_rate=1.5e-3,
+        losses=CPU.gan.losses
+        | {
+            "damsm": Term(0.1),
+            "dino_moment": replace(CPU.gan.losses["dino_moment"], weight=16.0),
+            "keypoint": Term(0.0),
+            "reading": Term(0.0),
+        },
+        recoloured_share=0.125,
+        decay_from=0.6,
+        warm_up_steps=20,
+    ),
+)
+
 TINY = Preset(
     replace(
         CPU.architecture,
@@ -227,4 +246,11 @@ TINY = Preset(
     ),
 )
 
-PRESETS = {"fast": FAST, "cpu": CPU, "paper": PAPER, "paper-coco": PAPER_COCO, "tiny": TINY}
+PRESETS = {
+    "fast": FAST,
+    "cpu": CPU,
+    "fine-tune": FINE_TUNE,
+    "paper": PAPER,
+    "paper-coco": PAPER_COCO,
+    "tiny": TINY,
+}

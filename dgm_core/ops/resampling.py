@@ -27,7 +27,8 @@ def bilinear_upsample(images: Tensor) -> Tensor:
     pixels = images.permute(0, 2, 3, 1)
     for axis in (1, 2):
         pixels = torch.cat([pixels.narrow(axis, 0, 1), pixels, pixels.narrow(axis, -1, 1)], axis)
-    weight = _channel_by_channel(images.new_tensor([0.25, 0.75, 0.75, 0.25]), images.shape[1])
+    taps = 1 - torch.linspace(-0.75, 0.75, 4, dtype=images.dtype, device=images.device).abs()
+    weight = _channel_by_channel(taps, images.shape[1])
     size = [2 * side for side in images.shape[2:]]
     return FromThin(size, 4, 2, 3)(None, weight, pixels.permute(0, 3, 1, 2))
 

@@ -7,10 +7,12 @@ import torch
 from PIL import Image
 
 from attngan import TextToImage
+from attngan.data.prepare import prepare
 from attngan.image_folder import ImageFolder
 from attngan.pose.heatmaps import Heatmaps
 from attngan.pose.pose import Pose, hull_distance, mirror_keypoints
 from attngan.pose.skeleton import Skeleton
+from attngan.training.run import train_attngan
 from dgm_core.errors import InputError
 from tests.support import pixel_difference
 
@@ -43,6 +45,27 @@ def test_names_and_scenes_narrow_the_choice(pipeline):
     assert {words[k] for k in library.names[poses(pipeline, "a gull"), 0]} == {"gull"}
     for scene, caption in enumerate(["a bird in flight", "a bird swimming", "a bird on a branch"]):
         assert library.scenes[poses(pipeline, caption), scene].all()
+
+
+def test_a_small_library_offers_all_of_a_subjects_poses_and_no_others(tmp_path, brief):
+    marks = {
+        "categories": [{"id": 1, "keypoints": ["nose", "tail"]}],
+        "images": [],
+        "annotations": [],
+    }
+    (source := tmp_path / "photos").mkdir()
+    for k, subject in enumerate(["heron"] * 6 + ["duck"] * 24):
+        Image.new("RGB", (100, 100)).save(source / f"{k:02}.png")
+        (source / f"{k:02}.txt").write_text(f"a {subject}")
+        marks["images"].append({"id": k, "file_name": f"{k:02}.png"})
+        points = [10 + k, 20, 2, 90 - k, 80, 2]
+        marks["annotations"].append({"image_id": k, "category_id": 1, "keypoints": points})
+    (source / "keypoints.json").write_text(json.dumps(marks))
+    prepare(source, tmp_path / "data")
+    model = train_attngan(tmp_path / "data", tmp_path / "run", brief, steps=1, device="cpu")
+    pipeline = TextToImage.load(model)
+    for caption, rows in {"a heron": range(6), "a duck": range(6, 30)}.items():
+        assert poses(pipeline, caption, 400).unique().tolist() == list(rows)
 
 
 def test_a_png_a_json_file_and_a_record_all_give_the_pose_again(pipeline, tmp_path):

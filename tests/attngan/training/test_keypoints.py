@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 
 from attngan import TextToImage
 from attngan.data.batches import TrainingData
+from attngan.data.prepare import prepare
 from attngan.data.prepared import PreparedSplit
 from attngan.data.prompts import PromptWriter, colour_value
 from attngan.evaluation.colour_swap import COLOURS
@@ -105,6 +106,37 @@ def test_the_detector_finds_a_photos_pose(run, data):
         found = pipeline.generate("a bird", seed=0, pose=image).samples[0].pose["keypoints"]
         assert side * (found["beak"][0] - found["tail"][0]) > 0.3
         assert found["crown"][1] < found["belly"][1] - 0.1
+
+
+def save_photos(folder, images):
+    folder.mkdir()
+    for number, image in enumerate(images):
+        image.save(folder / f"{number}.png")
+        (folder / f"{number}.txt").write_text("a bird")
+    return folder
+
+
+def test_prepare_marks_bare_photos_with_a_models_detector(run, data, tmp_path):
+    photos = [Image.fromarray(data.split.pixels(index)) for index in range(0, 60, 10)]
+    larger = [photo.resize((2 * photo.width, 2 * photo.height)) for photo in photos]
+    source = save_photos(tmp_path / "photos", [*larger, Image.new("RGB", (99, 99))])
+    lines = []
+    prepare(source, tmp_path / "out", lines.append, detect_keypoints=run / "model.safetensors")
+    split = PreparedSplit(tmp_path / "out", "train")
+    *marked, blank = split.entries()
+    assert split.skeleton == data.skeleton and not blank.keypoints
+    assert "1 of the 7 training photos have no keypoints." in lines
+    truth = [data.split.entry(index).keypoint_array(5) for index in range(0, 60, 10)]
+    errors = np.stack([entry.keypoint_array(5) for entry in marked]) - truth
+    assert np.median(np.linalg.norm(errors, axis=2)) < 0.05 * photos[0].height
+
+
+def test_detecting_keypoints_is_refused_where_it_cannot_help(run, parts_dataset, tmp_path):
+    blanks = save_photos(tmp_path / "photos", [Image.new("RGB", (99, 99))] * 3)
+    for source, cause in ((blanks, "only 0 of 3"), (parts_dataset.with_name("birds"), "its own")):
+        with pytest.raises(InputError, match=cause):
+            prepare(source, tmp_path / "out", detect_keypoints=run / "model.safetensors")
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_run_with_keypoints_resumes_to_the_same_weights(parts_dataset, tmp_path, brief):
