@@ -102,7 +102,7 @@ class LstmEncoder(TextEncoder):
             return states[:rows, :, :size], states[rows:, :, size:]
         start = [first.new_zeros(1, rows, size)] * 2
         onward, backward = (
-            torch.lstm(words, start, weights, True, 1, 0.0, self.training, False, True)[0]
+            torch.lstm(words, start, [*weights], True, 1, 0.0, self.training, False, True)[0]
             for words, weights in zip((first, second.flip(1)), self.lstm.all_weights, strict=True)
         )
         return onward, backward.flip(1)
