@@ -76,7 +76,7 @@ def test_a_pretrained_encoder_follows_synonyms_that_it_never_trained_on(toy_data
     gan = replace(TINY.gan, phases=TINY.gan.phases[:1])
     preset = replace(TINY, architecture=architecture, gan=gan)
     pipeline = TextToImage.load(
-        train_attngan(toy_dataset, tmp_path, preset, steps=300, seed=0, device="cpu")
+        train_attngan(toy_dataset, tmp_path, preset, steps=400, seed=0, device="cpu")
     )
     assert not re.search("big|huge|little|tiny", (toy_dataset / "train.jsonl").read_text())
 
