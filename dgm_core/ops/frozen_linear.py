@@ -1,5 +1,6 @@
 """A linear layer with fixed weights, which on the CPU are packed for oneDNN only once."""
 
+from collections.abc import Callable
 from typing import Any, cast
 
 import torch
@@ -29,7 +30,7 @@ class FrozenLinear(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         """From `rows` [..., C] to [..., O]."""
         if _packs(rows) and rows.dtype == self.weight.dtype:
-            return cast(Tensor, _Packed.apply(rows, self.bias, self, False))
+            return cast(Tensor, FrozenProduct.apply(rows, self.bias, self._packed_product, False))
         return F.linear(rows, self.weight, self.bias)
 
     def packed(self, transposed: bool, rows: int) -> Tensor:
@@ -38,6 +39,10 @@ class FrozenLinear(nn.Module):
             weight = self.weight.T if transposed else self.weight
             self._packed[key] = _onednn._reorder_linear_weight(weight.contiguous(), rows)
         return self._packed[key]
+
+    def _packed_product(self, rows: Tensor, bias: Tensor | None, transposed: bool) -> Any:
+        weight = self.packed(transposed, rows.numel() // rows.shape[-1])
+        return _onednn._linear_pointwise(rows.contiguous(), weight, bias, "none", [], "")
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_packed": {}}  # oneDNN's tensors cannot be copied
@@ -52,15 +57,17 @@ def _packs(rows: Tensor) -> bool:
     return (bf16 or rows.dtype == torch.float32) and use_fused("FrozenLinear", "auto", rows)
 
 
-class _Packed(torch.autograd.Function):
+class FrozenProduct(torch.autograd.Function):
+    """`product(rows, bias, transposed)` by a fixed weight. Its gradient is the transposed one."""
+
     @staticmethod
     def forward(
-        ctx: Any, rows: Tensor, bias: Tensor | None, layer: FrozenLinear, transposed: bool
+        ctx: Any, rows: Tensor, bias: Tensor | None, product: Callable[..., Any], transposed: bool
     ) -> Any:
-        ctx.layer, ctx.transposed = layer, transposed
-        weight = layer.packed(transposed, rows.numel() // rows.shape[-1])
-        return _onednn._linear_pointwise(rows.contiguous(), weight, bias, "none", [], "")
+        ctx.product, ctx.transposed = product, transposed
+        return product(rows, bias, transposed)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> Any:
-        return _Packed.apply(gradients[0], None, ctx.layer, not ctx.transposed), None, None, None
+        of_rows = FrozenProduct.apply(gradients[0], None, ctx.product, not ctx.transposed)
+        return of_rows, None, None, None

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from dgm_core.ops.frozen_linear import FrozenLinear
+from dgm_core.ops.frozen_linear import FrozenLinear, FrozenProduct
 from dgm_core.ops.kernels import ISA_NAMES, resolved, use_cpu_only_kernel
 
 PANEL = 16
@@ -29,7 +29,7 @@ class Int16Linear(FrozenLinear):
     def forward(self, rows: Tensor) -> Tensor:
         fits = rows.dtype == self.weight.dtype and rows.shape[-1] == self.weight.shape[1]
         if fits and use_cpu_only_kernel("Int16Linear", "auto", rows) and _pays():
-            return cast(Tensor, _Rounded.apply(rows, self.bias, self, False))
+            return cast(Tensor, FrozenProduct.apply(rows, self.bias, self._rounded_product, False))
         return super().forward(rows)
 
     def rounded(self, transposed: bool) -> tuple[Tensor, Tensor]:
@@ -41,21 +41,11 @@ class Int16Linear(FrozenLinear):
             self._rounded[transposed] = panels.contiguous(), scales
         return self._rounded[transposed]
 
+    def _rounded_product(self, rows: Tensor, bias: Tensor | None, transposed: bool) -> Any:
+        flat = rows.reshape(-1, rows.shape[-1])
+        product = _kernels.int16_linear(flat, *self.rounded(transposed), bias)
+        return product.view(*rows.shape[:-1], product.shape[1]).detach()
+
 
 def _pays() -> bool:
     return resolved("auto") == "fused" or ISA_NAMES[_kernels.cpu_isa()] == "AVX2"
-
-
-class _Rounded(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, rows: Tensor, bias: Tensor | None, layer: Int16Linear, transposed: bool
-    ) -> Any:
-        ctx.layer, ctx.transposed = layer, transposed
-        flat = rows.reshape(-1, rows.shape[-1])
-        product = _kernels.int16_linear(flat, *layer.rounded(transposed), bias)
-        return product.view(*rows.shape[:-1], product.shape[1]).detach()
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> Any:
-        return _Rounded.apply(gradients[0], None, ctx.layer, not ctx.transposed), None, None, None
