@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import torchvision
 from huggingface_hub import hf_hub_download
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from dgm_core.errors import InputError
+from dgm_core.ops import FrozenConv3x3
 
 RESNET18 = "timm/resnet18.a1_in1k"
 INCEPTION_V3 = "timm/inception_v3.tv_in1k"
@@ -27,13 +29,26 @@ def resnet18() -> nn.Module:
 
 
 def inception_v3() -> nn.Module:
-    """With batch norm folded into the convolutions."""
+    """With batch norm folded into the convolutions, and the 3×3 ones on the fused kernel."""
     network = torchvision.models.inception_v3(init_weights=False, aux_logits=False)
-    for unit in list(_with_weights(network, INCEPTION_V3).modules()):
+    for name, unit in list(_with_weights(network, INCEPTION_V3).named_modules()):
         if isinstance(unit, torchvision.models.inception.BasicConv2d):
             unit.conv, unit.bn = fuse_conv_bn_eval(unit.conv, unit.bn), nn.Identity()
+            if (unit.conv.kernel_size, unit.conv.stride) == ((3, 3), (1, 1)):
+                network.set_submodule(name, _Rectified3x3(unit.conv))
     folded: nn.Module = network.requires_grad_(False).eval()
     return folded
+
+
+class _Rectified3x3(FrozenConv3x3):
+    """A 3×3 convolution and a ReLU. The kernel always pads, so an unpadded one loses its border."""
+
+    def __init__(self, conv: Any) -> None:
+        super().__init__(conv.weight, conv.bias, "relu")
+        self.inside = slice(None) if any(conv.padding) else slice(1, -1)
+
+    def forward(self, images: Tensor, skip: Tensor | None = None) -> Tensor:
+        return super().forward(images)[..., self.inside, self.inside]
 
 
 def dinov2_small() -> nn.Module:

@@ -104,6 +104,20 @@ def test_one_pass_over_photos_and_images_equals_two():
     assert_close(*([loss, *torch.autograd.grad(loss, trained)] for loss in losses))
 
 
+def test_inception_on_the_fused_kernel_matches_torchvisions_with_its_gradient(monkeypatch):
+    source = torchvision.models.inception_v3(init_weights=False, aux_logits=False).eval()
+    for weight in source.parameters():
+        if weight.dim() == 4:
+            torch.nn.init.kaiming_normal_(weight)
+    monkeypatch.setattr(pretrained, "read_weights", lambda repository: source.state_dict())
+    images, results = torch.randn(1, 3, 91, 83, requires_grad=True), []
+    for network in (pretrained.inception_v3(), source):
+        logits = network(images)
+        results.append((logits, *torch.autograd.grad(logits.square().sum(), images)))
+    for (ours, theirs), tolerance in zip(zip(*results, strict=True), (1e-4, 2e-2), strict=True):
+        assert (ours - theirs).norm() < tolerance * theirs.norm()  # a ReLU near 0 may flip
+
+
 def test_inception_gives_the_papers_features_and_never_trains(monkeypatch):
     source = torchvision.models.inception_v3(init_weights=False, aux_logits=False)
     monkeypatch.setattr(pretrained, "read_weights", lambda repository: source.state_dict())
