@@ -25,14 +25,17 @@ def prepare(
     Example: attngan prepare data/birds --out data/cub
     """
     from attngan.data.prepare import prepare as prepare_dataset
-    from attngan.models.model import model_file
 
+    if detect_keypoints:
+        from attngan.models.model import model_file
+
+        detect_keypoints = model_file(detect_keypoints)
     counts = prepare_dataset(
         source,
         out,
         partial(print, flush=True),
         test_share=test_share,
         folder_captions=folder_captions,
-        detect_keypoints=detect_keypoints and model_file(detect_keypoints),
+        detect_keypoints=detect_keypoints,
     )
     print(f"Wrote {' and '.join(f'{n:,} {split}' for split, n in counts.items())} images to {out}")

@@ -31,12 +31,12 @@ def as_text(results: list[Scores]) -> str:
         f"{number}: {found.samples:,} images" if results[1:] else f"{found.samples:,} images"
         for number, found in enumerate(results, 1)
     ]
+    rows: list[list[Any]] = [[name, *(_cell(found, name) for found in results)] for name in names]
+    if real.real:
+        columns.append(f"{real.real_samples:,} real photos")
+        rows = [[*row, real.real.get(row[0])] for row in rows]
     table = markdown_table(
-        ["score", *columns, f"{real.real_samples:,} real photos", "protocol"],
-        [
-            [name, *(_cell(found, name) for found in results), real.real.get(name), PROTOCOLS[name]]
-            for name in names
-        ],
+        ["score", *columns, "protocol"], [[*row, PROTOCOLS[row[0]]] for row in rows]
     )
     lines = [f"Against {first.photos:,} {first.split} photos, with 95% intervals", table]
     for number, found in enumerate(results, 1):

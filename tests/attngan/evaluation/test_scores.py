@@ -1,3 +1,4 @@
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -169,3 +170,5 @@ def test_folders_are_ranked_by_one_damsm(toy_dataset, toy_run, tmp_path, images_
     assert results[0].generated["r_precision"] > results[1].generated["r_precision"] + 0.3
     text = report.as_text(results)
     assert f"3: {tmp_path / 'none'}" in text and text.endswith(judge.name)
+    assert "real photos" in text
+    assert "real photos" not in report.as_text([replace(results[0], real={}, real_samples=0)])
