@@ -18,7 +18,7 @@ from attngan.models.backbones import Features, load_backbone
 from attngan.models.image_encoder import ImageCodes
 from attngan.models.model import Model, load_model, model_file
 from attngan.models.text_encoder import TextCodes
-from attngan.text.encoding import Caption, read_caption, tokens_of
+from attngan.text.encoding import Caption, tokens_of
 from dgm_core.batching import batches_of, map_batches
 from dgm_core.devices import resolve_device
 from dgm_core.errors import InputError
@@ -64,8 +64,7 @@ class Matcher:
 
     def read(self, text: str) -> Caption:
         """The caption as DAMSM reads it: without the words that only the generator has learnt."""
-        model = self.model
-        return read_caption(text, model.vocabulary, model.architecture.max_words, model.prompt_only)
+        return self.model.read(text, without=self.model.prompt_only)
 
     def score(
         self, images: Picture | Iterable[Picture], captions: str | Caption | Sequence[str | Caption]

@@ -22,7 +22,7 @@ from attngan.models.text_encoder import TextCodes
 from attngan.pose.files import PoseSource, read_pose
 from attngan.pose.pose import Pose
 from attngan.samples import Drawn, Result, Sample, fetch_samples
-from attngan.text.encoding import Caption, Tokens, read_caption, tokens_of
+from attngan.text.encoding import Caption, Tokens, tokens_of
 from dgm_core.batching import batches_of, map_batches, overlapped
 from dgm_core.capture import Replays
 from dgm_core.devices import Precision, has_fast_bf16, resolve_device
@@ -87,7 +87,7 @@ class TextToImage:
 
     def read(self, text: str) -> Caption:
         """The caption as this model reads it. Raises InputError if it knows none of the words."""
-        return read_caption(text, self.model.vocabulary, self.model.architecture.max_words)
+        return self.model.read(text)
 
     def generate(
         self,

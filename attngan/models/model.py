@@ -1,5 +1,6 @@
 """A trained model, and the one safetensors file that stores it."""
 
+from collections.abc import Container
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -19,6 +20,7 @@ from attngan.pose.detector import KeypointDetector
 from attngan.pose.library import PoseLibrary
 from attngan.pose.pose import Pose
 from attngan.pose.skeleton import Skeleton
+from attngan.text.encoding import Caption, read_caption
 from attngan.text.tokenizer import TOKENIZERS
 from attngan.text.vocabulary import Vocabulary
 from dgm_core.io.model_file import ModelFormat, newer_release
@@ -54,6 +56,11 @@ class Model:
     def prompt_encoder(self) -> TextEncoder:
         """The text encoder that the generator reads."""
         return self.generator.text_encoder or self.text_encoder
+
+    def read(self, text: str, without: Container[str] = ()) -> Caption:
+        """`read_caption`, with this model's words, length and parts."""
+        parts = self.generator.skeleton.words if self.generator.skeleton else ()
+        return read_caption(text, self.vocabulary, self.architecture.max_words, parts, without)
 
     def latents(self, noise: Tensor) -> Tensor:
         """What the generator draws from, given rows of standard normal noise."""

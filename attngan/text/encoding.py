@@ -11,7 +11,9 @@ from torch import Tensor
 
 from attngan.limits import MAX_CAPTION_CHARACTERS
 from attngan.text.lexicon import FUNCTION_WORDS
+from attngan.text.phrases import BREAK, with_colours_first
 from attngan.text.spelling import MAX_LENGTH, known_form
+from attngan.text.tokenizer import clauses
 from attngan.text.vocabulary import Vocabulary
 from dgm_core.errors import InputError
 
@@ -31,26 +33,34 @@ class Caption:
 
 
 def read_caption(
-    text: str, vocabulary: Vocabulary, max_words: int, without: Container[str] = ()
+    text: str,
+    vocabulary: Vocabulary,
+    max_words: int,
+    part_words: Container[str] = (),
+    without: Container[str] = (),
 ) -> Caption:
     """`text` in up to `max_words` known words. Raises InputError if none says what to draw.
 
-    The words in `without` count as unknown.
+    `part_words` name the subject's parts. The words in `without` count as unknown.
     """
     if len(text) > MAX_CAPTION_CHARACTERS:
         raise InputError(
             f"a caption has {len(text):,} characters; the limit is {MAX_CAPTION_CHARACTERS:,}"
         )
     words, unknown, notes = [], [], []
-    for typed in vocabulary.tokenize(text):
-        word = known_form(typed, vocabulary)
-        if word is None or word in without:
-            notes.append(f"dropped the unknown word {typed!r}")
-            unknown.append(typed)
-            continue
-        words.append(word)
-        if word != typed:
-            notes.append(f"read {typed!r} as {word!r}")
+    for clause in clauses(text):
+        for typed in vocabulary.tokenize(clause):
+            word = known_form(typed, vocabulary)
+            if word is None or word in without:
+                notes.append(f"dropped the unknown word {typed!r}")
+                unknown.append(typed)
+                continue
+            words.append(word)
+            if word != typed:
+                notes.append(f"read {typed!r} as {word!r}")
+        words.append(BREAK)
+    words, turned = with_colours_first(words, part_words)
+    notes += [f"read {before!r} as {after!r}" for before, after in turned]
     if not words or (unknown and FUNCTION_WORDS.issuperset(words)):
         kind = "no word of" if not words else "no word that says what to draw in"
         hint = _suggestions(unknown, [w for w in vocabulary.words[1:] if w not in without])

@@ -6,12 +6,16 @@ from typing import NamedTuple
 
 from attngan.text.lexicon import COLOUR_WORDS, SHADE_WORDS
 
+BREAK = ","
+"""Stands among a caption's words for any punctuation that ends a clause."""
+
 _TAGS = {
     word: tag
     for tag, words in {
         "c": " ".join(COLOUR_WORDS),
         "s": " ".join(SHADE_WORDS),
         "&": "and",
+        ",": BREAK,
         "v": "is are",
         "t": "that which",
         "o": "on in",
@@ -33,6 +37,9 @@ _PATTERNS = [
         rf"{_COLOURS}od(?P<parts>{_PART}(?:&?{_PART})*)",
     )
 ]
+_TERSE = re.compile(
+    r"(?<![^,&])d?(?P<parts>p(?:[,&]*d?p)*)(?P<colours>q*s*c(?:[,&]*s*c)*)(?![^,&])"
+)
 
 
 class Phrase(NamedTuple):
@@ -46,8 +53,7 @@ class Phrase(NamedTuple):
 
 def colour_phrases(words: Sequence[str], part_words: Container[str]) -> list[Phrase]:
     """The phrases among `words`, in order. No colour word is in two."""
-    tags = "".join("p" if word in part_words else _TAGS.get(word, "x") for word in words)
-    phrases = []
+    tags, phrases = _tags(words, part_words), []
     for pattern in _PATTERNS:
         for match in pattern.finditer(tags):
             start, end = match.span("colours")
@@ -55,3 +61,27 @@ def colour_phrases(words: Sequence[str], part_words: Container[str]) -> list[Phr
             phrases.append(Phrase(range(start, end), parts))
             tags = tags[:start] + "x" * (end - start) + tags[end:]
     return sorted(phrases, key=lambda phrase: phrase.colours.start)
+
+
+def with_colours_first(
+    words: Sequence[str], part_words: Container[str]
+) -> tuple[list[str], list[tuple[str, str]]]:
+    """`words` less each BREAK, and each clause that was turned round, before and after.
+
+    Without its punctuation, a field guide's "crown red, belly blue" would ask for a red belly.
+    """
+
+    def unbroken(run: Sequence[str]) -> list[str]:
+        return [word for word in run if word != BREAK]
+
+    turned, changes = list(words), []
+    for match in _TERSE.finditer(_tags(words, part_words)):
+        start, (middle, end) = match.start("parts"), match.span("colours")
+        turned[start:end] = [*words[middle:end], *words[start:middle]]
+        before, after = (" ".join(unbroken(run[start:end])) for run in (words, turned))
+        changes.append((before, after))
+    return unbroken(turned), changes
+
+
+def _tags(words: Sequence[str], part_words: Container[str]) -> str:
+    return "".join("p" if word in part_words else _TAGS.get(word, "x") for word in words)

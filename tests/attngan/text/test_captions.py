@@ -156,3 +156,44 @@ def test_caption_files_as_people_save_them(tmp_path, encoding, newline):
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0\ufeff")))
 def test_valid_utf8_is_read_as_utf8(text):
     assert decoded(text.encode(), "a file") == text
+
+
+PARTS = {"head", "wings", "belly", "tail"}
+GUIDE_WORDS = "a the its is and with bird dark mostly red blue black white long"
+GUIDE = Vocabulary([PADDING, *sorted(PARTS), *GUIDE_WORDS.split()])
+
+
+@pytest.mark.parametrize(
+    ("caption", "expected"),
+    [
+        ("head: red. belly: blue.", "red head blue belly"),
+        ("Head red, belly dark blue", "red head dark blue belly"),
+        ("head = red; belly - blue", "red head blue belly"),
+        ("head：red，belly：blue", "red head blue belly"),
+        ("head red\r\nbelly blue", "red head blue belly"),
+        ("a bird, its head red and the belly blue", "a bird its red head and the blue belly"),
+        ("wings and tail mostly black", "mostly black wings and tail"),
+        ("wings: black, white and blue. head: red", "black white and blue wings red head"),
+        ("head red, blue belly", "red head blue belly"),
+        ("red head, wings black", "red head black wings"),
+        ("long tail, red head, blue belly", "long tail red head blue belly"),
+        ("tail red head blue belly", "tail red head blue belly"),
+        ("a red head white, black and blue wings", "a red head white black and blue wings"),
+        ("the head is red, the belly is blue", "the head is red the belly is blue"),
+    ],
+)
+def test_punctuation_ties_a_colour_to_the_part_before_it(caption, expected):
+    read = read_caption(caption, GUIDE, 32, PARTS)
+    assert " ".join(read.words) == expected
+    assert bool(read.notes) == (list(read.words) != tokenize(caption))
+
+
+def test_turning_a_clause_round_is_noted_and_needs_parts():
+    assert read_caption("head: red", GUIDE, 32, PARTS).notes == ("read 'head red' as 'red head'",)
+    assert read_caption("head: red", GUIDE, 32).words == ("head", "red")
+
+
+@given(st.lists(st.sampled_from([*GUIDE.words[1:], ",", ".", ":"])))
+def test_turning_clauses_round_loses_no_word(pieces):
+    text = " ".join([*pieces, "bird"])
+    assert Counter(read_caption(text, GUIDE, 5000, PARTS).words) == Counter(tokenize(text))
