@@ -23,8 +23,8 @@ OWNER_RATE = 0.25
 """How often a caption opens as in "the crown of this bird is red"."""
 KEPT_RATE, ODD_FORM_RATE, STRAY_RATE = 0.25, 0.2, 0.12
 """How often function words stay, a phrase's form is drawn anew, and a slot gets a stray word."""
-TERSE_RATE, LOOSE_RATE, LOOSE_STRAY_RATE = 0.12, 0.25, 0.75
-"""How often nothing links, as in "crown: red", or mostly strays do. Order alone then binds."""
+LOOSE_RATE, LOOSE_STRAY_RATE = 0.25, 0.75
+"""How often mostly strays link, so that order alone binds."""
 ADJECTIVE, PREPOSITION, COPULA = range(3)
 """As in: red crown; red on the crown; the crown is red."""
 FORM_ODDS = np.cumsum((0.2, 0.35))
@@ -55,21 +55,20 @@ def reword(
 
     The colour of the whole `subject` keeps its form.
     """
-    style = random.random()
-    terse, loose = style < TERSE_RATE, style > 1 - LOOSE_RATE
+    loose = random.random() > 1 - LOOSE_RATE
     stray_rate = LOOSE_STRAY_RATE if loose else STRAY_RATE
 
     def filled(slots: Slots) -> list[int | str]:
         new: list[int | str] = []
         for choices, rate in slots:
-            if random.random() < rate and not terse:
+            if random.random() < rate:
                 pool = strays if random.random() < stray_rate else choices
                 new += pool[int(random.random() * len(pool))].split()
         return new
 
     def outside(start: int, stop: int) -> list[int | str]:
         """The caption's own words, less some that only link."""
-        keeps = random.random() < KEPT_RATE and not terse
+        keeps = random.random() < KEPT_RATE
         return [k for k in range(start, stop) if keeps or words[k] not in lexicon.FUNCTION_WORDS]
 
     def form() -> int:
@@ -82,7 +81,7 @@ def reword(
         if start < done:  # phrases that share words
             return as_it_is(words, phrases)
         before, named = outside(done, start), range(parts[0], parts[-1] + 1)
-        chosen = form() if random.random() < ODD_FORM_RATE and not (terse or loose) else usual
+        chosen = form() if random.random() < ODD_FORM_RATE and not loose else usual
         if words[parts[0]] == subject:
             new += [*before, *range(start, stop)]
         elif chosen == COPULA and not done and before and random.random() < OWNER_RATE:
