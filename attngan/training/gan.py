@@ -14,9 +14,10 @@ from attngan.training.presets import GanSettings
 from attngan.training.publishing import Publisher
 from attngan.training.step_inputs import Plan, StepInputs, StepLoader
 from dgm_core.capture import CapturedStep
-from dgm_core.training import EMA, Learner, Position, Snapshot, Stateful
+from dgm_core.training import EMA, Learner, Position, Snapshot, SoapLearner, Stateful
 from dgm_core.training.distributed import rank
 
+LEARNERS = {"adam": Learner, "soap": SoapLearner}
 WARM_UP_SHARE = 0.1
 """The most of a budget that goes to warming up a new discriminator."""
 
@@ -54,7 +55,7 @@ class GanTask:
         self.update = CapturedStep(self._update) if context.captured else self._update
         self.publisher = Publisher(context, settings.validation_images)
         self.generator_learner, self.discriminator_learner = (
-            Learner(network.parameters(), rate, settings.betas)
+            LEARNERS[settings.optimizer](network.parameters(), rate, settings.betas)
             for network, rate in (
                 (self.generator, settings.generator_learning_rate),
                 (heads, settings.discriminator_learning_rate),
@@ -82,7 +83,9 @@ class GanTask:
         report = self.update(inputs.to(self.device, self.context.captured), plan)
         for name in plan.terms:
             self.losses[name].after_step(position.step)
+        self.discriminator_learner.after_step()
         if plan.moves:
+            self.generator_learner.after_step()
             self.ema.update(self.generator, position.step)
         return report
 

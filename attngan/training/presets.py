@@ -60,6 +60,8 @@ class GanSettings:
     """Either the paper's, one for each stage's pixels; or "features", a Projected GAN's heads on
     the backbone; or the name that a plugin registers."""
     discriminator_width: Size = 64
+    optimizer: Literal["adam", "soap"] = "adam"
+    """Of both sides."""
     generator_learning_rate: Positive = 2e-4
     discriminator_learning_rate: Positive = 2e-4
     betas: tuple[Decay, Decay] = (0.5, 0.999)

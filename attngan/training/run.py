@@ -81,20 +81,20 @@ def train_attngan(
             raise InputError(f"{init or 'the preset'} lacks a stage, and training needs all three")
         skeleton = split.skeleton if _takes_poses(architecture, preset) else None
         backbone_name = (donor.architecture if donor else architecture).backbone
-        upgrade = upgrades.upgraded_run if upgrades.is_earlier(stored) else None
-        preset = upgrades.as_earlier_preset(preset, stored) if upgrade else preset
+        earlier = upgrades.is_earlier(stored)
+        preset = upgrades.as_earlier_preset(preset, stored) if earlier else preset
         backbone = load_backbone(backbone_name, target)
-        dino_size = _dino_size(preset, bool(skeleton), fine_tuning=bool(init) and not upgrade)
+        dino_size = _dino_size(preset, bool(skeleton), fine_tuning=bool(init) and not earlier)
         identity = _identity(split, skeleton, preset, backbone_name, bool(dino_size), init, damsm)
         if replaced:
             identity |= {name: stored[name] for name in upgrades.DONORS}
         with (
-            claim_run(out, identity, seed, checkpoint_every, upgrade) as run,
+            claim_run(out, identity, seed, checkpoint_every, upgrades.upgraded_run) as run,
             seeded(run.seed, target),
             timed_convolutions(),
         ):
             model, needs_damsm = starting_point.first_model(
-                donor, bool(damsm), split, preset, backbone, bool(skeleton), linking=not upgrade
+                donor, bool(damsm), split, preset, backbone, bool(skeleton), linking=not earlier
             )
             upgrades.restore_noise_table(model, out)
             model.networks().to(target)

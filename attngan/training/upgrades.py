@@ -24,6 +24,8 @@ EARLIER_BUNDLED_MODELS = {
 """The SHA-256 of those of releases 0.3 and 0.4."""
 EARLIER_MOMENT_START = 5000
 EARLIER_FAST = {"widths": [384, 256, 192, 96, 64, 32, 16], "residual_blocks": [0, 1, 1, 1, 1, 0]}
+BEFORE_SOAP = {"gan": {"optimizer": "adam"}}
+"""What releases up to 0.6 did, with no such setting."""
 MOVED = {
     "damsm_weight": ("damsm", "weight"),
     "backdrop_weight": ("backdrop", "weight"),
@@ -88,8 +90,11 @@ def began_from_another_bundled_model(
 
 
 def upgraded_run(stored: dict[str, Any], current: dict[str, Any]) -> dict[str, Any]:
-    """An earlier run's `run.json` as it would be today. Settings that it lacked are `current`'s."""
-    return merged(current, stored | {"preset": upgraded_settings(stored["preset"])})
+    """A `run.json` as it would be today. An earlier run takes what it lacks from `current`."""
+    if not isinstance(stored.get("preset"), dict):
+        return stored
+    stored = stored | {"preset": merged(BEFORE_SOAP, upgraded_settings(stored["preset"]))}
+    return merged(current, stored) if is_earlier(stored) else stored
 
 
 def restore_noise_table(model: Model, folder: Path) -> None:

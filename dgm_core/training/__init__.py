@@ -6,6 +6,7 @@ from dgm_core.training.learner import Learner
 from dgm_core.training.loop import Budget, Task, train
 from dgm_core.training.records import Snapshot
 from dgm_core.training.run import MODEL_FILE, Run, claim_run
+from dgm_core.training.soap import SoapLearner
 
 __all__ = [
     "EMA",
@@ -15,6 +16,7 @@ __all__ = [
     "Position",
     "Run",
     "Snapshot",
+    "SoapLearner",
     "Stateful",
     "Task",
     "claim_run",

@@ -22,7 +22,7 @@ class Learner:
         max_gradient_norm: float | None = None,
     ) -> None:
         self.parameters, self.max_gradient_norm = list(parameters), max_gradient_norm
-        self.optimizer = torch.optim.Adam(self.parameters, learning_rate, betas, fused=True)
+        self.optimizer = torch.optim.Adam(self._optimised(), learning_rate, betas, fused=True)
         self.replica: nn.Module | None = None
         if world_size() > 1:
             self.replica = DistributedDataParallel(
@@ -39,8 +39,17 @@ class Learner:
         group = self.optimizer.param_groups[0]
         group["lr"] = self.optimizer.defaults["lr"] * rate_factor
         group["capturable"] = loss.is_cuda and torch.cuda.is_current_stream_capturing()
-        self.optimizer.step()
+        self._step()
         return loss.detach()
+
+    def after_step(self) -> None:
+        """Work that only some steps do, and that a captured step therefore cannot hold."""
+
+    def _optimised(self) -> list[Tensor]:
+        return list(self.parameters)
+
+    def _step(self) -> None:
+        self.optimizer.step()
 
     @contextmanager
     def frozen(self) -> Iterator[None]:

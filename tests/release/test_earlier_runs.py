@@ -68,3 +68,19 @@ def test_a_run_of_the_fast_preset_keeps_its_settings(release, changes):
     assert not differences(current, upgrades.upgraded_run(stored, current))
     other = upgrades.as_earlier_preset(override(FAST, {"gan": {"decay_from": 0.1}}), stored)
     assert other.gan.decay_from == 0.1
+
+
+def test_a_run_from_before_the_optimizer_setting_resumes_with_adam(stored, preset):
+    """Releases 0.5 and 0.6 wrote today's files, less that one setting."""
+    folders, options = (stored / "dataset", stored / "newer"), {"seed": 0, "device": "cpu"}
+    train_attngan(*folders, preset, steps=1, **options)
+    settings = json.loads((stored / "newer/run.json").read_text())
+    del settings["preset"]["gan"]["optimizer"]
+    (stored / "newer/run.json").write_text(json.dumps(settings))
+    with pytest.raises(InputError, match=r"another preset\.gan\.optimizer"):
+        train_attngan(
+            *folders, override(preset, {"gan": {"optimizer": "soap"}}), steps=2, **options
+        )
+    train_attngan(*folders, preset, steps=2, **options)
+    parts = torch.load(stored / "newer/gan.checkpoint")["parts"]
+    assert parts["generator_optimizer"]["state"][0]["step"] == 2

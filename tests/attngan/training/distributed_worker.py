@@ -56,19 +56,21 @@ def gradients(dataset, device):
 def final_weights(dataset, folder, budgets):
     """This process's own generator, after training for each budget in turn."""
     phases, tasks, step = (Phase(0.0, 64, 4, 64),), [], GanTask.step
-    preset = replace(TINY, damsm=replace(TINY.damsm, steps=2), gan=replace(TINY.gan, phases=phases))
+    losses = {name: Term(term.weight) for name, term in TINY.gan.losses.items()}
+    gan = replace(TINY.gan, phases=phases, losses=losses, optimizer="soap")
+    preset = replace(TINY, damsm=replace(TINY.damsm, steps=2), gan=gan)
     GanTask.step = lambda task, position: tasks.append(task) or step(task, position)
     for steps in budgets:
         train_attngan(dataset, folder, preset, steps=steps, seed=0, device="cpu")
     return torch.cat([weight.detach().flatten() for weight in tasks[-1].generator.parameters()])
 
 
-def main(dataset, out):
+def main(dataset, with_keypoints, out):
     with distributed.joined("cpu") as device:
         found = {}
         if distributed.world_size() > 1:
-            found["unbroken"] = final_weights(dataset, out / "unbroken", [3])
-            found["resumed"] = final_weights(dataset, out / "resumed", [2, 3])
+            found["unbroken"] = final_weights(with_keypoints, out / "unbroken", [3])
+            found["resumed"] = final_weights(with_keypoints, out / "resumed", [2, 3])
         Augmentation.of_images = lambda augmentation, images: images
         found["gradients"] = gradients(dataset, device)
         torch.save(found, out / f"{distributed.rank()}-of-{distributed.world_size()}.pt")

@@ -17,7 +17,7 @@ from attngan.training.presets import Phase, Term
 from attngan.training.run import train_attngan
 from dgm_core import capture
 from dgm_core.errors import InputError
-from dgm_core.training import Snapshot
+from dgm_core.training import Snapshot, SoapLearner
 from dgm_core.training.prefetch import Prefetcher
 from tests.support import DEVICES, pixel_difference
 
@@ -92,6 +92,27 @@ def test_replayed_steps_give_the_eager_losses(
     assert len(recordings) == 2 and len(runs[1]) == 8
     tolerance = 1e-3 if device == "cpu" else 5e-2  # a GPU trains in bf16
     torch.testing.assert_close(runs[1], runs[0], rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_replayed_soap_step_follows_its_new_bases(device, monkeypatch):
+    if device == "cpu":
+        monkeypatch.setattr(capture, "record", Tape)
+        monkeypatch.setattr(capture, "on_side_stream", lambda work: work())
+
+    def trained(wrap):
+        torch.manual_seed(0)
+        layer = torch.nn.Conv2d(4, 5, 3).to(device)
+        learner = SoapLearner(layer.parameters(), 1e-2)
+        step = wrap(lambda given, plan: learner.descend(layer(given[0]).square().mean(), given[1]))
+        for images in torch.randn(20, 8, 4, 6, 6).to(device):
+            step((images, torch.ones((), device=device)), "plan")
+            learner.after_step()
+        return layer.state_dict()
+
+    tolerance = 0 if device == "cpu" else 1e-3
+    eager = trained(lambda update: update)
+    torch.testing.assert_close(trained(capture.CapturedStep), eager, rtol=0, atol=tolerance)
 
 
 def test_a_graph_without_a_gpu_is_refused_before_anything_is_written(toy_dataset, brief, tmp_path):

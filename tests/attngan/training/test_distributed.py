@@ -9,10 +9,10 @@ WORKER = Path(__file__).with_name("distributed_worker.py")
 
 
 @pytest.fixture(scope="module")
-def results(toy_dataset, tmp_path_factory):
+def results(toy_dataset, parts_dataset, tmp_path_factory):
     out = tmp_path_factory.mktemp("distributed")
     for launcher in ([], TORCHRUN):
-        run = python(*launcher, WORKER, toy_dataset, out, PYTHONPATH=str(ROOT))
+        run = python(*launcher, WORKER, toy_dataset, parts_dataset, out, PYTHONPATH=str(ROOT))
         assert run.returncode == 0, run.stderr
     return [torch.load(out / f"{name}.pt") for name in ("0-of-1", "0-of-2", "1-of-2")]
 
