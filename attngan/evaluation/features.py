@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from attngan.limits import MAX_IMAGES
 from attngan.models import pretrained
-from dgm_core.batching import MAX_WORKERS
+from dgm_core.batching import MAX_WORKERS, map_batches
 from dgm_core.io.pictures import to_tensor
 
 Extractor = Callable[[list[Image.Image]], Tensor]
@@ -59,18 +60,20 @@ def _dinov2_tokens(device: torch.device) -> Extractor:
     return extract
 
 
-@torch.inference_mode()
 def extract_all(
     images: Iterable[Image.Image], extractors: Mapping[str, Extractor], device: torch.device
 ) -> dict[str, Tensor]:
     """Each extractor's features, on the CPU, in one pass over `images`."""
+
+    @torch.inference_mode()
+    def extract(batch: list[Image.Image]) -> dict[str, Tensor]:
+        # Cloned, since a view would hold its base.
+        return {name: each(batch).float().cpu().clone() for name, each in extractors.items()}
+
     size = CPU_BATCH_SIZE if device.type == "cpu" else GPU_BATCH_SIZE
-    found: dict[str, list[Tensor]] = {name: [] for name in extractors}
-    remaining = iter(images)
-    while extractors and (batch := list(islice(remaining, size))):
-        for name, extract in extractors.items():
-            found[name].append(extract(batch).float().cpu().clone())  # a view would hold its base
-    return {name: torch.cat(parts) for name, parts in found.items()}
+    total = length_hint(images, MAX_IMAGES)
+    found = list(map_batches(extract, images, total, size, device)) if extractors else []
+    return {name: torch.cat([batch[name] for batch in found]) for name in extractors}
 
 
 def _pixels(

@@ -73,7 +73,7 @@ class PartFinder:
         return self.read_at(to_tensor(small), keypoints)
 
     def _patches(self, images: Sequence[Image.Image]) -> Tensor:
-        return features.extract_all(images, self.tokens, self.device)["patches"].clone()
+        return features.extract_all(images, self.tokens, self.device)["patches"]
 
     def _detect(self, patches: Tensor) -> tuple[Tensor, Tensor]:
         """Each token scores four places, for each keypoint, and votes on its visibility."""
@@ -85,7 +85,7 @@ class PartFinder:
     def _fit_places(self, photos: Photos) -> None:
         crops = [marked_square(photos, i) for i in photos.indices]
         images = track((image for image, _ in crops), "finding parts", len(crops))
-        patches = features.extract_all(images, self.tokens, self.device)["patches"].clone()
+        patches = features.extract_all(images, self.tokens, self.device)["patches"]
         keypoints = torch.stack([points for _, points in crops])
         self.head = nn.Sequential(
             nn.Conv2d(patches.shape[1], WIDTH, 1),
