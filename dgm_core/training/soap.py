@@ -37,7 +37,7 @@ class SoapLearner(Learner):
         self.optimizer.step()
         for weight, rotation in self.rotations.items():
             if weight.grad is not None:
-                weight += rotation.backward(rotation.stand_in).view(weight.shape)
+                weight.add_(rotation.backward(rotation.stand_in).view(weight.shape))
                 weight.grad = None
 
     @torch.no_grad()
