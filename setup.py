@@ -82,6 +82,18 @@ def cuda_commands() -> tuple[list[str], list[str]]:
     return [nvcc, "-O3", *flags, *targets, "-DUSE_CUDA"], [nvcc, "-cudart=static", "-ltorch_cuda"]
 
 
+def translation_units(sources: list[str], work: Path) -> list[Path]:
+    """Each instruction set's file, and all the others as one, which reads torch's headers once."""
+    paths = [Path(source) for source in sources]
+    apart = [path for path in paths if path.match("isa_*")]
+    names = (path.relative_to(SOURCES).as_posix() for path in paths if path not in apart)
+    text = "".join(f'#include "{name}"\n' for name in names)
+    unity = work / f"operators{paths[0].suffix}"
+    if not unity.exists() or unity.read_text() != text:  # or ninja would compile it again
+        unity.write_text(text)
+    return [*apart, unity]
+
+
 def build_library(kind: str, sources: list[str], target: Path, work: Path) -> None:
     compile_, link = cpu_commands() if kind == "cpu" else cuda_commands()
     compile_ += ["-std=c++20", f"-DTORCH_TARGET_VERSION={TORCH_2_11}"]
@@ -96,9 +108,10 @@ def build_library(kind: str, sources: list[str], target: Path, work: Path) -> No
         plan.rule("compile", f"{command} -MD -MF $out.d -c $in -o $out", depfile="$out.d")
         command = ninja.escape(shlex.join(link))
         plan.rule("link", f"{command} $in {ninja.escape(shlex.join(libraries))} -o $out")
-        objects = [f"{source}.o" for source in sources]
-        for source, result in zip(sources, objects, strict=True):
-            plan.build(result, "compile", str(Path(source).resolve()))
+        units = translation_units(sources, work)
+        objects = [f"{unit.name}.o" for unit in units]
+        for unit, result in zip(units, objects, strict=True):
+            plan.build(result, "compile", str(unit.resolve()))
         plan.build("library", "link", objects)
     program = shutil.which("ninja") or Path(ninja.BIN_DIR, "ninja")
     run = subprocess.run([program, "-C", work], capture_output=True, text=True, errors="replace")

@@ -7,14 +7,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from attngan.models.architecture import LEVEL_INPUT_SIZES, STAGE_SIZES, Architecture
-from attngan.models.blocks import ConvBlock, ImageHead, ResidualBlock
+from attngan.models.blocks import ConvBlock, ImageHead, ResidualBlock, Stem
 from attngan.models.generator import GENERATORS, Generator, GeneratorOutput
 from attngan.models.text_encoder import TextCodes, new_text_encoder
 from attngan.pose.encoder import PoseEncoder
 from attngan.pose.pose import Pose
 from attngan.pose.skeleton import Skeleton
 from attngan.text.vocabulary import Vocabulary
-from dgm_core.ops import bilinear_upsample, word_attention
+from dgm_core.ops import word_attention
 
 POSED_STEM_VARIATION = 0.4
 """With a pose, the noise's variation over space is cut to this, and the pose sets the layout."""
@@ -66,12 +66,8 @@ class AttnGenerator(Generator):
         super().__init__(architecture)
         widths = architecture.widths
         self.conditioning = ConditioningAugmentation(architecture)
-        seed_values = 2 * widths[0] * LEVEL_INPUT_SIZES[0] ** 2
-        self.stem = nn.Sequential(
-            nn.Linear(architecture.condition_size + architecture.noise_size, seed_values, False),
-            nn.BatchNorm1d(seed_values),
-            nn.GLU(),
-        )
+        inputs = architecture.condition_size + architecture.noise_size
+        self.stem = Stem(inputs, widths[0] * LEVEL_INPUT_SIZES[0] ** 2)
         self.levels = nn.ModuleList()
         self.heads = nn.ModuleDict()
         self.noise_biases = nn.ModuleDict()
@@ -139,10 +135,7 @@ class AttnGenerator(Generator):
             if weights is not None:
                 attention[size] = weights
             if str(size) in self.heads and (size in sizes or additive or level is self.levels[-1]):
-                drawn = self.heads[str(size)](features).float()
-                if additive and canvas is not None:
-                    drawn = drawn + bilinear_upsample(canvas)
-                canvas = drawn
+                canvas = self.heads[str(size)](features, canvas if additive else None)
                 if size in sizes:
                     images[size] = canvas.tanh()
             if size == max(sizes):

@@ -1,10 +1,24 @@
-"""The generator's convolutional blocks, and their folded forms for inference."""
+"""The generator's blocks, and their folded forms for inference."""
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_weights
+from torch.nn.utils.fusion import fuse_conv_bn_weights, fuse_linear_bn_eval
 
-from dgm_core.ops import FrozenConv3x3, GatedBatchNorm, LeakyBatchNorm, conv3x3
+from dgm_core.ops import FrozenConv3x3, GatedBatchNorm, LeakyBatchNorm, conv3x3, image_head
+
+
+class Stem(nn.Sequential):
+    """A linear layer, batch norm and a GLU gate."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        linear = nn.Linear(inputs, 2 * outputs, bias=False)
+        super().__init__(linear, nn.BatchNorm1d(2 * outputs), nn.GLU())
+
+    def folded(self) -> nn.Module:
+        """The same for inference, without the norm."""
+        linear, norm, gate = self.eval()
+        assert isinstance(linear, nn.Linear) and isinstance(norm, nn.BatchNorm1d)
+        return nn.Sequential(fuse_linear_bn_eval(linear, norm).requires_grad_(False), gate)
 
 
 class ConvBlock(nn.Module):
@@ -35,13 +49,9 @@ class ImageHead(nn.Module):
         super().__init__()
         self.weight = nn.Parameter(torch.zeros(3, inputs, 3, 3))
 
-    def forward(self, features: Tensor) -> Tensor:
-        """From `features` [B, inputs, H, W] to [B, 3, H, W]."""
-        return conv3x3(features, self.weight)
-
-    def folded(self) -> FrozenConv3x3:
-        """The same head for inference."""
-        return FrozenConv3x3(self.weight, self.weight.new_zeros(3))
+    def forward(self, features: Tensor, canvas: Tensor | None = None) -> Tensor:
+        """From `features` [B, inputs, H, W] to [B, 3, H, W], over any `canvas` of half the size."""
+        return image_head(features, self.weight, canvas).float()
 
 
 class ResidualBlock(nn.Module):
@@ -70,7 +80,7 @@ def fold_batch_norm(weight: Tensor, norm: nn.BatchNorm2d) -> tuple[Tensor, Tenso
 def fold_blocks(network: nn.Module) -> None:
     """Replace each block inside `network` by its one-pass inference form."""
     for name, child in network.named_children():
-        if isinstance(child, ConvBlock | ImageHead):
+        if isinstance(child, ConvBlock | Stem):
             setattr(network, name, child.folded())
         else:
             fold_blocks(child)

@@ -9,6 +9,7 @@ from attngan.pose.skeleton import Skeleton
 
 NARROW, WIDE, BONE = 0.025, 0.07, 0.03
 """Standard deviations, as shares of the image's side."""
+HULL_MARGINS = (0.0, 0.07)
 
 
 def blobs(keypoints: Tensor, size: int, deviation: float) -> Tensor:
@@ -32,6 +33,7 @@ class Heatmaps(nn.Module):
     keypoint_parts: Tensor
     bone_kinds: Tensor
     bone_ends: Tensor
+    margins: Tensor
 
     def __init__(self, skeleton: Skeleton) -> None:
         super().__init__()
@@ -42,9 +44,10 @@ class Heatmaps(nn.Module):
             "keypoint_parts": torch.eye(len(skeleton.parts))[parts].T,
             "bone_kinds": torch.eye(len(distinct))[[distinct.index(kind) for kind in kinds]].T,
             "bone_ends": torch.tensor(skeleton.bone_indices, dtype=torch.int64).view(-1, 2).T,
+            "margins": torch.tensor(HULL_MARGINS).view(-1, 1, 1),
         }.items():
             self.register_buffer(name, table.contiguous(), persistent=False)
-        self.channels = 2 * len(skeleton.parts) + len(distinct) + 2
+        self.channels = 2 * len(skeleton.parts) + len(distinct) + len(HULL_MARGINS)
 
     def forward(self, keypoints: Tensor, size: int) -> Tensor:
         """From `keypoints` [B, K, 3] to maps [B, channels, size, size] in [0, 1]."""
@@ -52,7 +55,7 @@ class Heatmaps(nn.Module):
             self.parts(keypoints, size, NARROW),
             self.parts(keypoints, size, WIDE),
             _merged(self.bone_kinds, self._bones(keypoints, size)),
-            *(F.threshold(subject_mask(keypoints, size, margin), 1e-4, 0) for margin in (0, 0.07)),
+            F.threshold(subject_mask(keypoints, size, self.margins), 1e-4, 0),
         ]
         return torch.cat(maps, 1).contiguous(memory_format=torch.channels_last)
 
@@ -61,13 +64,13 @@ class Heatmaps(nn.Module):
         return _merged(self.keypoint_parts, blobs(keypoints, size, deviation))
 
     def _bones(self, keypoints: Tensor, size: int) -> Tensor:
-        start, end = (keypoints[:, ends, :, None, None] for ends in self.bone_ends)
+        start, end = keypoints[:, self.bone_ends, :, None, None].unbind(1)
         centres = pixel_centres(size, keypoints.device)
-        x, y = centres - start[:, :, 0], centres[:, None] - start[:, :, 1]
-        dx, dy = end[:, :, 0] - start[:, :, 0], end[:, :, 1] - start[:, :, 1]
+        (left, top, visible), (dx, dy, _) = start.unbind(2), (end - start).unbind(2)
+        x, y = centres - left, centres[:, None] - top
         along = ((x * dx + y * dy) / (dx.square() + dy.square() + 1e-6)).clamp(0, 1)
         squared_distance = (x - along * dx).square() + (y - along * dy).square()
-        return _bell(squared_distance, BONE) * (start[:, :, 2] * end[:, :, 2])
+        return _bell(squared_distance, BONE) * (visible * end[:, :, 2])
 
 
 def _merged(groups: Tensor, maps: Tensor) -> Tensor:

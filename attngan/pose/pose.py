@@ -72,8 +72,11 @@ def hull_distance(keypoints: Tensor, size: int) -> Tensor:
     return (along - reach[..., None, None]).amax(1, keepdim=True)
 
 
-def subject_mask(keypoints: Tensor, size: int, margin: float = SUBJECT_MARGIN) -> Tensor:
-    """[B, 1, size, size]: 1 on the subject, falling to 0 at about `margin` outside its hull."""
+def subject_mask(keypoints: Tensor, size: int, margin: float | Tensor = SUBJECT_MARGIN) -> Tensor:
+    """[B, 1, size, size]: 1 on the subject, falling to 0 at about `margin` outside its hull.
+
+    Margins [M, 1, 1] give M channels.
+    """
     return torch.sigmoid((margin - hull_distance(keypoints, size)) * 60)
 
 

@@ -7,6 +7,7 @@ from dgm_core.ops.frozen_linear import FrozenLinear
 from dgm_core.ops.gated_norm import GatedBatchNorm, LeakyBatchNorm
 from dgm_core.ops.gradient_penalty import gradient_penalty
 from dgm_core.ops.halving_conv import halving_conv
+from dgm_core.ops.image_head import image_head
 from dgm_core.ops.int16_linear import Int16Linear
 from dgm_core.ops.kernel_sums import kernel_sums
 from dgm_core.ops.kernels import Backend, kernel_report, using_backend
@@ -28,6 +29,7 @@ __all__ = [
     "damsm_scores",
     "gradient_penalty",
     "halving_conv",
+    "image_head",
     "kernel_report",
     "kernel_sums",
     "mmd2",

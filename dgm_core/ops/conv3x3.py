@@ -85,11 +85,19 @@ class FrozenConv3x3(nn.Module):
         gated_gradient = self.activation == "glu" and tracked and torch.is_grad_enabled()
         obstacle = "its gate has no gradient" if gated_gradient else None
         if use_cpu_only_kernel("conv3x3", self.backend, images, obstacle):
-            out: Tensor = _Frozen.apply(images, skip, self)
+            out: Tensor = _Frozen.apply(images, skip, self) if tracked else self.fused(images, skip)
             return out
         if not obstacle and use_cuda_only_kernel("conv3x3", self.backend, images):
             return self._on_cuda(images, skip)
         return reference(images, self.weight, self.bias, skip, self.activation, self.upsample)
+
+    def fused(self, images: Tensor, skip: Tensor | None) -> Any:
+        """The CPU kernel, with no gradient."""
+        resample = UPSAMPLE_INPUT if self.upsample else PLAIN
+        activation = _ACTIVATION_CODES[self.activation]
+        return torch.ops.dgm_core.conv3x3(
+            images, self.filter(False), self.bias, skip, len(self.weight), resample, activation
+        )
 
     def _on_cuda(self, images: Tensor, skip: Tensor | None) -> Tensor:
         dtype, (gated, slope) = compute_dtype(images), _gate_and_slope(self.activation)
@@ -115,11 +123,7 @@ class FrozenConv3x3(nn.Module):
 class _Frozen(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, images: Tensor, skip: Tensor | None, layer: FrozenConv3x3) -> Any:
-        resample = UPSAMPLE_INPUT if layer.upsample else PLAIN
-        activation = _ACTIVATION_CODES[layer.activation]
-        out = torch.ops.dgm_core.conv3x3(
-            images, layer.filter(False), layer.bias, skip, len(layer.weight), resample, activation
-        )
+        out = layer.fused(images, skip)
         ctx.save_for_backward(out)
         ctx.layer = layer
         return out
