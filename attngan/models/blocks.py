@@ -4,7 +4,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights, fuse_linear_bn_eval
 
-from dgm_core.ops import FrozenConv3x3, GatedBatchNorm, LeakyBatchNorm, conv3x3, image_head
+from dgm_core.ops import (
+    FrozenConv3x3,
+    FrozenLinear,
+    GatedBatchNorm,
+    LeakyBatchNorm,
+    conv3x3,
+    image_head,
+)
 
 
 class Stem(nn.Sequential):
@@ -18,7 +25,8 @@ class Stem(nn.Sequential):
         """The same for inference, without the norm."""
         linear, norm, gate = self.eval()
         assert isinstance(linear, nn.Linear) and isinstance(norm, nn.BatchNorm1d)
-        return nn.Sequential(fuse_linear_bn_eval(linear, norm).requires_grad_(False), gate)
+        fused = fuse_linear_bn_eval(linear, norm)
+        return nn.Sequential(FrozenLinear(fused.weight, fused.bias), gate)
 
 
 class ConvBlock(nn.Module):

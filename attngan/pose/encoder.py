@@ -1,5 +1,7 @@
 """The generator's pose input: it scales and shifts features, as in SPADE (Park et al., 2019)."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -40,12 +42,18 @@ class PoseEncoder(nn.Module):
             features = features if size == SIZES[0] else F.avg_pool2d(features, 2)
             features = self.blocks[str(size)](features)
             features = features * (1 + self.captions[str(size)](sentence)[..., None, None])
-            found[size] = self.outputs[str(size)](features).chunk(2, 1)
+            found[size] = _pointwise(self.outputs[str(size)], features).chunk(2, 1)
         parts = self.heatmaps.parts(pose.keypoints, FINE_SIZE, FINE_DEVIATION)
-        found[FINE_SIZE] = None, self.fine(_beside(3 * parts, pose.background))
+        found[FINE_SIZE] = None, _pointwise(self.fine, _beside(3 * parts, pose.background))
         return found
 
 
 def _beside(maps: Tensor, background: Tensor) -> Tensor:
     enlarged = F.interpolate(background / 2, maps.shape[2:], mode="bilinear")
     return torch.cat([maps, enlarged], 1).contiguous(memory_format=torch.channels_last)
+
+
+def _pointwise(conv: Any, features: Tensor) -> Tensor:
+    """A 1×1 convolution as a product of pixel rows, which costs less to set up."""
+    rows = F.linear(features.permute(0, 2, 3, 1), conv.weight.flatten(1), conv.bias)
+    return rows.permute(0, 3, 1, 2)
