@@ -25,17 +25,18 @@ def batches_of[Item](items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 def map_batches[Item, Result](
     work: Callable[[list[Item]], Result],
     items: Iterable[Item],
-    total: int,
+    total: int | None,
     size: int,
     device: torch.device,
 ) -> Iterator[Result]:
-    """`work` of each batch of up to `size` of the `total` `items`, in order and in flat memory.
+    """`work` of each batch of up to `size` of the `items`, in order and in flat memory.
 
+    `total` is their count, if that is known.
     On the CPU, several batches run at once, each on its share of torch's threads. All threads on
     one batch would idle through every small operator. `work` must set its own gradient mode.
     """
     threads = torch.get_num_threads() if device.type == "cpu" else 1
-    workers = min(threads, total, MAX_WORKERS)
+    workers = min(threads, MAX_WORKERS if total is None else total, MAX_WORKERS)
     if workers < 2 or not _openmp():
         yield from map(work, batches_of(items, size))
         return
@@ -45,8 +46,10 @@ def map_batches[Item, Result](
         with using_backend(backend):
             return work(batch)
 
-    rounds = -(-total // (workers * size))
-    batches = batches_of(items, -(-total // (workers * rounds)))  # so that workers end together
+    if total:  # so that workers end together
+        rounds = -(-total // (workers * size))
+        size = -(-total // (workers * rounds))
+    batches = batches_of(items, size)
     pool = ThreadPoolExecutor(workers, initializer=_limit_thread, initargs=(threads // workers,))
     try:
         yield from _in_order((pool.submit(run, batch) for batch in batches), 2 * workers)

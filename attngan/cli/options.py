@@ -11,7 +11,7 @@ from dgm_core.cli.options import Device as Device
 from dgm_core.cli.options import Seed as Seed
 from dgm_core.cli.plugins import import_plugins
 
-PresetName = Literal["fast", "cpu", "fine-tune", "paper", "paper-coco", "tiny"]
+PresetName = Literal["fast", "cpu", "fine-tune", "refine", "paper", "paper-coco", "tiny"]
 ModelFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Default: the bundled bird model.")
 ]

@@ -10,7 +10,6 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from attngan.limits import MAX_IMAGES
 from attngan.models import pretrained
 from dgm_core.batching import MAX_WORKERS, map_batches
 from dgm_core.io.pictures import to_tensor
@@ -71,7 +70,7 @@ def extract_all(
         return {name: each(batch).float().cpu().clone() for name, each in extractors.items()}
 
     size = CPU_BATCH_SIZE if device.type == "cpu" else GPU_BATCH_SIZE
-    total = length_hint(images, MAX_IMAGES)
+    total = length_hint(images) or None
     found = list(map_batches(extract, images, total, size, device)) if extractors else []
     return {name: torch.cat([batch[name] for batch in found]) for name in extractors}
 

@@ -132,11 +132,16 @@ class Dino(Backbone):
     """
 
     TAPPED_BLOCKS = (3, 7, 11)
+    CLOSE_UP_SIZE = 96
+    """That of the small crops on which it was trained."""
+    close_up_positions: Tensor
     channels, repository = (384,) * 4, pretrained.DINO_SMALL
 
     def __init__(
         self, size: int, dtype: torch.dtype, linear: type[FrozenLinear] = FrozenLinear
     ) -> None:
+        from timm.layers import resample_abs_pos_embed  # slow to import
+
         super().__init__()
         self.size, self.dtype = size, dtype
         self.network: Any = pretrained.vision_transformer(pretrained.DINO_SMALL, size).to(dtype)
@@ -149,18 +154,23 @@ class Dino(Backbone):
         patches: Any = self.network.get_submodule("patch_embed.proj")
         self.embed = linear(patches.weight.permute(0, 2, 3, 1).flatten(1), patches.bias)
         self.standardise = _Standardisation()
+        positions = resample_abs_pos_embed(self.network.pos_embed, [self.CLOSE_UP_SIZE // 16] * 2)
+        self.register_buffer("close_up_positions", positions, persistent=False)
 
-    def forward(self, images: Tensor) -> Features:
+    def forward(self, images: Tensor, close_up: bool = False) -> Features:
+        size = self.CLOSE_UP_SIZE if close_up else self.size
+        positions = self.close_up_positions if close_up else self.network.pos_embed
         with torch.autocast(images.device.type, enabled=False):  # it would widen every norm
-            return self._features(images)
+            return self._features(images, size, positions)
 
-    def _features(self, images: Tensor) -> Features:
-        network, side = self.network, self.size // 16
-        if images.shape[-1] != self.size:
-            images = F.interpolate(images, self.size, mode="bilinear")
+    def _features(self, images: Tensor, size: int, positions: Tensor) -> Features:
+        network, side = self.network, size // 16
+        if images.shape[-1] != size:
+            images = F.interpolate(images, size, mode="bilinear")
         pixels = self.standardise(images).to(self.dtype).permute(0, 2, 3, 1)
         patches = pixels.reshape(-1, side, 16, side, 16 * 3).transpose(2, 3).flatten(3)
-        tokens = network._pos_embed(self.embed(patches.flatten(1, 2)))
+        first = network.cls_token.expand(len(images), -1, -1)
+        tokens = torch.cat([first, self.embed(patches.flatten(1, 2))], 1) + positions
         maps = []
         for number, block in enumerate(network.blocks):
             block.attn.fused_attn = images.is_cuda  # on a CPU, plain products are six times faster

@@ -9,7 +9,7 @@ from torch.nn.utils import parametrize
 
 from attngan.models.architecture import STAGE_SIZES
 from attngan.models.augmentation import Augmentation, resize
-from attngan.models.backbones import Backbone, Features
+from attngan.models.backbones import Backbone, Dino, Features
 from attngan.models.heads import (
     FeatureHead,
     Logits,
@@ -18,6 +18,7 @@ from attngan.models.heads import (
     feature_heads,
     resized_pose_maps,
 )
+from attngan.pose.close_ups import CloseUps
 from attngan.pose.heatmaps import Heatmaps
 from attngan.pose.skeleton import Skeleton
 from attngan.registry import Registry
@@ -36,6 +37,8 @@ class Observation(NamedTuple):
     keypoints: Tensor | None = None
     """[B, K, 3], in the crop that the backbones saw."""
     pose_maps: Tensor | None = None
+    close_up: "Observation | None" = None
+    """DINO's features of a small crop, and the keypoints in it."""
 
     def detach(self) -> "Observation":
         """Only what the heads read, cut off from the generator's gradient."""
@@ -52,6 +55,8 @@ class DiscriminatorSetup(NamedTuple):
     backbone: Backbone
     dino: Backbone | None = None
     skeleton: Skeleton | None = None
+    close_ups: bool = False
+    """The setting `pose.close_ups`."""
 
 
 class Discriminator:
@@ -161,19 +166,23 @@ class PaperDiscriminator(Discriminator):
 class ProjectedDiscriminator(Discriminator):
     """Small heads on frozen features, as in Projected GAN (Sauer et al., 2021), with hinge loss.
 
-    Given a skeleton, the heads on coarse maps also see where the parts should be.
+    Given a skeleton, the heads on coarse maps also see where the parts should be. With
+    close-ups, three more look through DINO at one part.
     """
 
     def __init__(self, setup: DiscriminatorSetup) -> None:
-        width, code_size, backbone, dino, skeleton = setup
+        width, code_size, backbone, dino, skeleton, close_ups = setup
+        self.close_ups = close_ups and dino is not None and skeleton is not None
         self.backbone, self.dino = backbone, dino
         self.heatmaps = Heatmaps(skeleton) if skeleton else None
         pose_channels = self.heatmaps.channels if self.heatmaps else 0
         self.heads = nn.ModuleList(
             feature_heads(backbone.channels, width, code_size, pose_channels)
         )
-        for channels in dino.channels[:-1] if dino else ():
-            self.heads.append(FeatureHead(channels, 0, width, code_size, pose_channels))
+        token_sizes = dino.channels[:-1] if dino else ()
+        self.heads += (FeatureHead(n, 0, width, code_size, pose_channels) for n in token_sizes)
+        if self.close_ups:
+            self.heads += (FeatureHead(n, 0, width, code_size) for n in token_sizes)
 
     def observe(
         self, photos: Tensor, stages: dict[int, Tensor], keypoints: Tensor | None, view_size: int
@@ -183,12 +192,18 @@ class ProjectedDiscriminator(Discriminator):
         if keypoints is not None and self.heatmaps is not None:
             keypoints = augmentation.of_keypoints(keypoints)
             pose_maps = self.heatmaps.to(keypoints.device)(keypoints, POSE_MAP_SIZE)
+        crops = CloseUps.random(keypoints) if self.close_ups and keypoints is not None else None
 
         def look(batch: Tensor) -> Observation:
             view = augmentation.of_images(batch)
             features, tokens = self.backbone(view), self.dino(view) if self.dino else None
             inputs = feature_head_inputs(view, features.maps) + (tokens.maps[:-1] if tokens else [])
-            return Observation(inputs, features, tokens, keypoints, pose_maps)
+            close_up = None
+            if crops and self.dino and keypoints is not None:
+                near = self.dino(crops.of_images(view, Dino.CLOSE_UP_SIZE), close_up=True)
+                close_up = Observation(near.maps[:-1], None, near, crops.of_keypoints(keypoints))
+                inputs += close_up.inputs
+            return Observation(inputs, features, tokens, keypoints, pose_maps, close_up)
 
         return look(resize(photos, images.shape[-1])), look(images)
 

@@ -16,6 +16,7 @@ from attngan.training.step_inputs import Plan, StepInputs, StepLoader
 from dgm_core.capture import CapturedStep
 from dgm_core.training import EMA, Learner, Position, Snapshot, SoapLearner, Stateful
 from dgm_core.training.distributed import rank
+from dgm_core.training.ema import batch_norms
 
 LEARNERS = {"adam": Learner, "soap": SoapLearner}
 WARM_UP_SHARE = 0.1
@@ -27,7 +28,9 @@ class GanTask:
 
     name = "gan"
 
-    def __init__(self, context: Context, settings: GanSettings, continued: bool) -> None:
+    def __init__(
+        self, context: Context, settings: GanSettings, continued: bool, close_ups: bool = False
+    ) -> None:
         """`continued`: the generator is already trained, so it starts at full size."""
         self.context, self.settings, self.device = context, settings, context.device
         self.continued, self.warming_up = continued, False
@@ -35,6 +38,9 @@ class GanTask:
         context.model.text_encoder.requires_grad_(False).eval()
         context.projections.requires_grad_(False)
         self.generator = context.model.generator.train()
+        frozen_norms = continued and settings.frozen_norms
+        for norm in batch_norms(self.generator):
+            norm.train(not frozen_norms)
         self.ema = EMA(self.generator, settings.average_half_life)
         setup = DiscriminatorSetup(
             settings.discriminator_width,
@@ -42,6 +48,7 @@ class GanTask:
             context.backbone,
             context.dino,
             context.data.skeleton,
+            close_ups,
         )
         self.discriminator = DISCRIMINATORS[settings.discriminator](setup)
         heads = self.discriminator.heads
@@ -53,7 +60,7 @@ class GanTask:
         }
         self.load = context.prefetcher(StepLoader(context, settings, self.losses))
         self.update = CapturedStep(self._update) if context.captured else self._update
-        self.publisher = Publisher(context, settings.validation_images)
+        self.publisher = Publisher(context, settings.validation_images, not frozen_norms)
         self.generator_learner, self.discriminator_learner = (
             LEARNERS[settings.optimizer](network.parameters(), rate, settings.betas)
             for network, rate in (

@@ -77,6 +77,9 @@ class GanSettings:
     warm_up_steps: Count = 100
     """With a generator that is already trained, new discriminators train alone for this long,
     or for a tenth of the budget if that is less."""
+    frozen_norms: bool = False
+    """A generator that is already trained keeps its batch norms' statistics, and normalises by
+    them. Those of a small batch are noisy."""
     validation_images: BatchSize = 128
     """How many images, and photos, the score at each checkpoint compares."""
 
@@ -103,6 +106,8 @@ class PoseSettings:
 
     It does so in fine-tuning too, with or without keypoints.
     """
+    close_ups: bool = False
+    """Whether it also looks through DINO at a small crop around one keypoint."""
     typicality_weight: Weight = 0.5
     """In choosing a pose: of how common it is, against how well its captions match."""
 
@@ -222,6 +227,34 @@ FINE_TUNE = replace(
     ),
 )
 
+REFINE_WEIGHTS = {
+    "damsm": 0.05,
+    "moment": 16.0,
+    "dino_moment": 28.0,
+    "background": 5.0,
+    "paired": 4.0,
+    "paired_dino": 10.0,
+    "keypoint": 0.3,
+    "part_colour": 12.0,
+    "class": 1.5,
+    "paired_close_up": 12.0,
+    "close_up_moment": 20.0,
+}
+
+REFINE = replace(
+    CPU,
+    gan=replace(
+        CPU.gan,
+        steps=3000,
+        generator_learning_rate=1.5e-4,
+        losses=CPU.gan.losses | {name: Term(weight) for name, weight in REFINE_WEIGHTS.items()},
+        class_name_share=0.3,
+        warm_up_steps=180,
+        frozen_norms=True,
+    ),
+    pose=replace(CPU.pose, close_ups=True),
+)
+
 TINY = Preset(
     replace(
         CPU.architecture,
@@ -252,6 +285,7 @@ PRESETS = {
     "fast": FAST,
     "cpu": CPU,
     "fine-tune": FINE_TUNE,
+    "refine": REFINE,
     "paper": PAPER,
     "paper-coco": PAPER_COCO,
     "tiny": TINY,

@@ -25,10 +25,13 @@ SAMPLE_ROWS, SAMPLE_COLUMNS = 4, 6
 
 
 class Publisher:
-    """Scores against `validation_images` photos, which are held out if any are."""
+    """Scores against `validation_images` photos, which are held out if any are.
 
-    def __init__(self, context: Context, validation_images: int) -> None:
-        self.context, data = context, context.data
+    If it `calibrates`, it measures the EMA's batch-norm statistics afresh.
+    """
+
+    def __init__(self, context: Context, validation_images: int, calibrates: bool) -> None:
+        self.context, self.calibrates, data = context, calibrates, context.data
         random = np.random.default_rng(0)
         held_out = data.held_out[unseen(data.split, context.model.trained_on)[data.held_out]]
         self.score_name = "validation_kid" if len(held_out) else "training_kid"
@@ -43,7 +46,8 @@ class Publisher:
         context = self.context
         batches = (context.data.batch(index, BATCH_SIZE) for index in range(CALIBRATION_BATCHES))
         model = replace(context.model, generator=ema.network)
-        ema.calibrated(self._inputs(model, batch.captions) for batch in batches)
+        if self.calibrates:
+            ema.calibrated(self._inputs(model, batch.captions) for batch in batches)
         save_model(model, context.folder / MODEL_FILE, torch.float16)
         return Snapshot({self.score_name: self._kid(model)}, self._grid(model))
 

@@ -214,7 +214,7 @@ def _train(
     if skeleton := context.data.skeleton:
         continued = continued and context.model.generator.skeleton == skeleton
         _add_poses(context, skeleton, preset)
-    gan = GanTask(context, preset.gan, continued)
+    gan = GanTask(context, preset.gan, continued, preset.pose.close_ups)
     seconds = deadline - time.monotonic() - earlier_seconds
     with closing(gan.load):
         reached = train(gan, Budget(whole.steps, seconds), run)

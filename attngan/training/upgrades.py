@@ -24,8 +24,11 @@ EARLIER_BUNDLED_MODELS = {
 """The SHA-256 of those of releases 0.3 and 0.4."""
 EARLIER_MOMENT_START = 5000
 EARLIER_FAST = {"widths": [384, 256, 192, 96, 64, 32, 16], "residual_blocks": [0, 1, 1, 1, 1, 0]}
-BEFORE_SOAP = {"gan": {"optimizer": "adam"}}
-"""What releases up to 0.6 did, with no such setting."""
+BEFORE_THE_SETTING = {
+    "gan": {"optimizer": "adam", "frozen_norms": False},
+    "pose": {"close_ups": False},
+}
+"""What releases did before they had these settings."""
 MOVED = {
     "damsm_weight": ("damsm", "weight"),
     "backdrop_weight": ("backdrop", "weight"),
@@ -93,7 +96,7 @@ def upgraded_run(stored: dict[str, Any], current: dict[str, Any]) -> dict[str, A
     """A `run.json` as it would be today. An earlier run takes what it lacks from `current`."""
     if not isinstance(stored.get("preset"), dict):
         return stored
-    stored = stored | {"preset": merged(BEFORE_SOAP, upgraded_settings(stored["preset"]))}
+    stored = stored | {"preset": merged(BEFORE_THE_SETTING, upgraded_settings(stored["preset"]))}
     return merged(current, stored) if is_earlier(stored) else stored
 
 

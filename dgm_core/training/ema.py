@@ -6,9 +6,15 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 WARM_UP_SHARE = 0.05
 """The half-life never exceeds this share of the steps so far, so random first weights fade."""
+
+
+def batch_norms(network: nn.Module) -> list[_BatchNorm]:
+    """All that `network` holds."""
+    return [module for module in network.modules() if isinstance(module, _BatchNorm)]
 
 
 class EMA[Network: nn.Module](nn.Module):
@@ -30,10 +36,9 @@ class EMA[Network: nn.Module](nn.Module):
     @torch.no_grad()
     def calibrated(self, inputs: Iterable[tuple[Any, ...]]) -> Network:
         """The averaged network, with batch-norm statistics measured on its own activations."""
-        for module in self.network.modules():
-            if isinstance(module, nn.modules.batchnorm._BatchNorm):
-                module.reset_running_stats()
-                module.momentum = None
+        for norm in batch_norms(self.network):
+            norm.reset_running_stats()
+            norm.momentum = None
         self.network.train()
         for arguments in inputs:
             self.network(*arguments)

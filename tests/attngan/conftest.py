@@ -3,11 +3,14 @@ import shutil
 from dataclasses import replace
 
 import pytest
+import torch
 from filelock import FileLock
 
 from attngan import TextToImage
 from attngan.data.prepare import prepare
-from attngan.training.presets import TINY
+from attngan.models import pretrained
+from attngan.models.backbones import Dino
+from attngan.training.presets import REFINE, TINY
 from attngan.training.run import train_attngan
 from data_scripts.draw_toy_set import draw_toy_set
 
@@ -41,3 +44,20 @@ def pipeline():
 def brief():
     """The tiny preset with hardly any DAMSM, for tests of mechanics rather than learning."""
     return replace(TINY, damsm=replace(TINY.damsm, steps=2))
+
+
+@pytest.fixture
+def refining(brief, tmp_path, monkeypatch):
+    """`brief` with all that `refine` adds, on a narrow DINO with random weights."""
+    from timm.models import VisionTransformer
+
+    def narrow(repository, size):
+        torch.manual_seed(0)
+        return VisionTransformer(size, embed_dim=16, num_heads=2).requires_grad_(False).eval()
+
+    (weights := tmp_path / "weights").touch()
+    monkeypatch.setattr(pretrained, "weights_file", lambda repository: weights)
+    monkeypatch.setattr(pretrained, "vision_transformer", narrow)
+    monkeypatch.setattr(Dino, "channels", (16,) * 4)
+    gan = replace(brief.gan, losses=REFINE.gan.losses, frozen_norms=True)
+    return replace(brief, gan=gan, pose=replace(brief.pose, dino_size=128, close_ups=True))

@@ -71,11 +71,12 @@ def test_a_run_of_the_fast_preset_keeps_its_settings(release, changes):
 
 
 def test_a_run_from_before_the_optimizer_setting_resumes_with_adam(stored, preset):
-    """Releases 0.5 and 0.6 wrote today's files, less that one setting."""
+    """Releases 0.5 and 0.6 wrote today's files, less the settings that came later."""
     folders, options = (stored / "dataset", stored / "newer"), {"seed": 0, "device": "cpu"}
     train_attngan(*folders, preset, steps=1, **options)
     settings = json.loads((stored / "newer/run.json").read_text())
-    del settings["preset"]["gan"]["optimizer"]
+    del settings["preset"]["gan"]["optimizer"], settings["preset"]["gan"]["frozen_norms"]
+    del settings["preset"]["pose"]["close_ups"]
     (stored / "newer/run.json").write_text(json.dumps(settings))
     with pytest.raises(InputError, match=r"another preset\.gan\.optimizer"):
         train_attngan(

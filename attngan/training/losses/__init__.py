@@ -4,6 +4,7 @@ from attngan.registry import Registry
 from attngan.training.losses.adversarial import AdversarialLoss
 from attngan.training.losses.base import Loss, Step
 from attngan.training.losses.classes import ClassLoss
+from attngan.training.losses.close_ups import CloseUpMomentLoss, PairedCloseUpLoss
 from attngan.training.losses.damsm import DamsmLoss
 from attngan.training.losses.moments import DinoMomentLoss, MomentLoss
 from attngan.training.losses.paired import BackgroundLoss, PairedDinoLoss, PairedLoss
@@ -24,6 +25,8 @@ LOSSES |= {
     "background": BackgroundLoss,
     "paired": PairedLoss,
     "paired_dino": PairedDinoLoss,
+    "paired_close_up": PairedCloseUpLoss,
+    "close_up_moment": CloseUpMomentLoss,
     "keypoint": KeypointLoss,
     "part_colour": PartColourLoss,
     "attention": AttentionLoss,

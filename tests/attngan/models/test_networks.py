@@ -63,6 +63,16 @@ def test_dino_equals_timms(monkeypatch):
     assert_close(with_gradients(tokens, images), expected)
 
 
+def test_dino_sees_a_close_up_as_timms_does_at_that_size(monkeypatch):
+    torch.manual_seed(0)
+    source = timm.models.VisionTransformer(128, embed_dim=24, num_heads=2, dynamic_img_size=True)
+    monkeypatch.setattr(pretrained, "vision_transformer", lambda *_: copy.deepcopy(source.eval()))
+    normalise = torchvision.transforms.Normalize(pretrained.IMAGENET_MEAN, pretrained.IMAGENET_STD)
+    images = torch.rand(2, 3, Dino.CLOSE_UP_SIZE, Dino.CLOSE_UP_SIZE)
+    patches = Dino(128, torch.float32)(2 * images - 1, close_up=True).maps[-2]
+    assert_close([patches.flatten(2).mT], [source.forward_features(normalise(images))[:, 1:]])
+
+
 def test_dino_in_16_bit_integers_is_nearer_to_float32_than_in_bfloat16(monkeypatch):
     torch.manual_seed(0)
     source = timm.models.VisionTransformer(48, embed_dim=96, num_heads=2, num_classes=0).eval()

@@ -9,7 +9,8 @@ from PIL import Image
 from attngan import TextToImage
 from attngan.data.prepare import prepare
 from attngan.image_folder import ImageFolder
-from attngan.pose.heatmaps import Heatmaps
+from attngan.pose.close_ups import CloseUps
+from attngan.pose.heatmaps import Heatmaps, blobs
 from attngan.pose.pose import Pose, hull_distance, mirror_keypoints
 from attngan.pose.skeleton import Skeleton
 from attngan.training.run import train_attngan
@@ -129,3 +130,16 @@ def test_maps_mirror_with_the_pose_and_skip_hidden_keypoints():
     assert (hull_distance(keypoints * 0, 8) > 0.9).all()
     twice = Pose(keypoints, torch.rand(1, 5, 4, 4)).mirrored(torch.tensor([True]), skeleton)
     torch.testing.assert_close(twice.mirrored(torch.tensor([True]), skeleton).keypoints, keypoints)
+
+
+def test_a_close_up_holds_a_keypoint_that_is_shown_where_it_says():
+    shown, hidden, outside = [[0.3, 0.6, 1], [0.9, 0.1, 1]], [0.6, 0.9, 0], [1.2, 0.5, 1]
+    keypoints = torch.tensor([[*shown, hidden, outside]]).expand(20, -1, -1)
+    torch.manual_seed(0)
+    crops = CloseUps.random(keypoints)
+    assert len(crops.centres.unique(dim=0)) == 2
+    found = crops.of_images(blobs(keypoints, 128, 0.02), 32)
+    peaks = found[:, :2].flatten(1).argmax(1)
+    places = torch.stack([peaks % 32, peaks // 32 % 32], 1) / 32
+    said = crops.of_keypoints(keypoints)[range(20), peaks // 32**2, :2]
+    assert found.amax((1, 2, 3)).min() > 0.8 and (places - said).abs().max() < 0.04

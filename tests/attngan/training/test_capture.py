@@ -60,10 +60,13 @@ class Tape(TorchDispatchMode):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("dataset", ["parts_dataset", "toy_dataset"])
+@pytest.mark.parametrize(
+    ("dataset", "preset"), [("parts_dataset", "refining"), ("toy_dataset", "brief")]
+)
 def test_replayed_steps_give_the_eager_losses(
-    dataset, device, brief, tmp_path, monkeypatch, request
+    dataset, preset, device, tmp_path, monkeypatch, request
 ):
+    brief = request.getfixturevalue(preset)
     recordings, record = [], Tape if device == "cpu" else capture.record
     monkeypatch.setattr(capture, "record", lambda work: recordings.append(1) or record(work))
     monkeypatch.setattr(capture, "WARM_UP_STEPS", 1)

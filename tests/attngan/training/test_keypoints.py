@@ -36,6 +36,11 @@ def colour_at(image, point):
     return COLOURS[(PALETTE - image[:, y, x]).norm(dim=1).argmin()]
 
 
+def logged_names(run):
+    records = map(json.loads, (run / "losses.jsonl").read_text().splitlines())
+    return {name for record in records for name in record}
+
+
 @pytest.fixture(scope="module")
 def data(parts_dataset):
     split = PreparedSplit(parts_dataset, "train")
@@ -94,9 +99,8 @@ def test_each_colour_lands_on_its_part_in_the_pose_given(run):
 
 
 def test_every_term_that_applies_is_logged(run):
-    records = map(json.loads, (run / "losses.jsonl").read_text().splitlines())
-    logged = {name for record in records for name in record}
-    assert set(TINY.gan.losses) - logged == {"backdrop", "moment", "dino_moment", "paired_dino"}
+    left_out = set(TINY.gan.losses) - logged_names(run)
+    assert left_out == {"backdrop", "moment", "dino_moment", "paired_dino"}
 
 
 def test_the_detector_finds_a_photos_pose(run, data):
@@ -178,6 +182,24 @@ def test_init_crosses_between_data_with_and_without_keypoints(
     assert grown.generator.skeleton and grown.architecture.residual_blocks[1] == 1
     moved = grown.generator.stem[0].weight - load_model(plain).generator.stem[0].weight
     assert moved.abs().max() < 0.05
+
+
+def test_refining_trains_on_close_ups_and_keeps_the_norms(run, parts_dataset, tmp_path, refining):
+    start = run / "model.safetensors"
+    model = train_attngan(
+        parts_dataset, tmp_path / "run", refining, steps=3, init=start, device="cpu"
+    )
+    assert set(refining.gan.losses) - logged_names(tmp_path / "run") == {"backdrop"}
+    before, after = (load_model(path).generator.state_dict() for path in (start, model))
+    statistics = [name for name in before if "running_" in name]
+    assert statistics and all(torch.equal(before[name], after[name]) for name in statistics)
+    assert not torch.equal(before["stem.1.weight"], after["stem.1.weight"])
+
+
+def test_a_new_generator_has_no_norms_to_freeze(toy_dataset, tmp_path, refining):
+    model = train_attngan(toy_dataset, tmp_path / "run", refining, steps=1, device="cpu")
+    assert load_model(model).generator.stem[1].running_mean.any()
+    assert "paired_close_up" not in logged_names(tmp_path / "run")
 
 
 def test_without_keypoints_only_fine_tuning_looks_through_dino(
