@@ -4,7 +4,7 @@ Both are fitted on the dataset's training photos. Parts are found on DINOv2, whi
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
@@ -72,7 +72,7 @@ class PartFinder:
         small = [image.resize((SIZE // 2, SIZE // 2), Image.Resampling.BOX) for image in images]
         return self.read_at(to_tensor(small), keypoints)
 
-    def _patches(self, images: Sequence[Image.Image]) -> Tensor:
+    def _patches(self, images: Iterable[Image.Image]) -> Tensor:
         return features.extract_all(images, self.tokens, self.device)["patches"]
 
     def _detect(self, patches: Tensor) -> tuple[Tensor, Tensor]:
@@ -85,8 +85,7 @@ class PartFinder:
     def _fit_places(self, photos: Photos) -> None:
         crops = [marked_square(photos, i) for i in photos.indices]
         images = track((image for image, _ in crops), "finding parts", len(crops))
-        patches = features.extract_all(images, self.tokens, self.device)["patches"]
-        keypoints = torch.stack([points for _, points in crops])
+        patches, keypoints = self._patches(images), torch.stack([points for _, points in crops])
         self.head = nn.Sequential(
             nn.Conv2d(patches.shape[1], WIDTH, 1),
             nn.GELU(),
