@@ -42,7 +42,8 @@ class PoseEncoder(nn.Module):
             features = features if size == SIZES[0] else F.avg_pool2d(features, 2)
             features = self.blocks[str(size)](features)
             features = features * (1 + self.captions[str(size)](sentence)[..., None, None])
-            found[size] = _pointwise(self.outputs[str(size)], features).chunk(2, 1)
+            scale, shift = _pointwise(self.outputs[str(size)], features).chunk(2, 1)
+            found[size] = scale, shift
         parts = self.heatmaps.parts(pose.keypoints, FINE_SIZE, FINE_DEVIATION)
         found[FINE_SIZE] = None, _pointwise(self.fine, _beside(3 * parts, pose.background))
         return found
