@@ -25,18 +25,18 @@ def batches_of[Item](items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 def map_batches[Item, Result](
     work: Callable[[list[Item]], Result],
     items: Iterable[Item],
-    total: int | None,
+    total: int,
     size: int,
     device: torch.device,
 ) -> Iterator[Result]:
     """`work` of each batch of up to `size` of the `items`, in order and in flat memory.
 
-    `total` is their count, if that is known.
+    `total` is their count, or 0 if that is not known.
     On the CPU, several batches run at once, each on its share of torch's threads. All threads on
     one batch would idle through every small operator. `work` must set its own gradient mode.
     """
     threads = torch.get_num_threads() if device.type == "cpu" else 1
-    workers = min(threads, MAX_WORKERS if total is None else total, MAX_WORKERS)
+    workers = min(threads, total or threads, MAX_WORKERS)
     if workers < 2 or not _openmp():
         yield from map(work, batches_of(items, size))
         return

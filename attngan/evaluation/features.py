@@ -70,7 +70,7 @@ def extract_all(
         return {name: each(batch).float().cpu().clone() for name, each in extractors.items()}
 
     size = CPU_BATCH_SIZE if device.type == "cpu" else GPU_BATCH_SIZE
-    total = length_hint(images) or None
+    total = length_hint(images)
     found = list(map_batches(extract, images, total, size, device)) if extractors else []
     return {name: torch.cat([batch[name] for batch in found]) for name in extractors}
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from attngan.pose.patches import sample_at
+from attngan.pose.patches import in_image, sample_at
 from attngan.pose.pose import pixel_centres
 
 SIDE = 0.36
@@ -21,7 +21,7 @@ class CloseUps(NamedTuple):
     @classmethod
     def random(cls, keypoints: Tensor) -> "CloseUps":
         """Each is on one of its image's `keypoints` [B, K, 3], so most fall where those crowd."""
-        shown = keypoints[..., 2] * ((keypoints[..., :2] - 0.5).abs().amax(2) < 0.5)
+        shown = keypoints[..., 2] * in_image(keypoints[..., :2])
         chosen = (shown + torch.rand_like(shown)).argmax(1)
         centres = keypoints.take_along_dim(chosen[:, None, None], 1)[..., :2]
         return cls(centres.clamp(SIDE / 2, 1 - SIDE / 2))

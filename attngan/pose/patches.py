@@ -25,7 +25,12 @@ def part_patches(keypoints: Tensor, skeleton: Skeleton, jitter: Tensor) -> tuple
     inwards = (weights @ points - totals * points) / totals.clamp(min=1)
     centres = points + INWARDS * inwards
     spread = SPREAD * inwards.norm(dim=2)[..., None, None]
-    return centres[:, :, None] + spread * jitter, visible * ((centres - 0.5).abs().amax(2) < 0.5)
+    return centres[:, :, None] + spread * jitter, visible * in_image(centres)
+
+
+def in_image(points: Tensor) -> Tensor:
+    """[B, K]: whether each of `points` [B, K, 2], as shares of the side, lies in the image."""
+    return (points - 0.5).abs().amax(2) < 0.5
 
 
 @cache

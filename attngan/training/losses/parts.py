@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from attngan.models.augmentation import resize
 from attngan.models.discriminators import Discriminator
 from attngan.pose.detector import place_loss
-from attngan.pose.patches import part_patches, sample_at
+from attngan.pose.patches import in_image, part_patches, sample_at
 from attngan.training.context import Context
 from attngan.training.losses.base import FeatureLoss, PoseLoss, Step
 from dgm_core.training import Learner, Stateful
@@ -34,7 +34,7 @@ class KeypointLoss(FeatureLoss, PoseLoss):
         assert keypoints is not None and step.real.features and step.fake.features
         with self.context.autocast():
             places, visible = self.detector(step.real.features.maps)
-        inside = keypoints[..., 2] * ((keypoints[..., :2] - 0.5).abs().amax(2) < 0.5)
+        inside = keypoints[..., 2] * in_image(keypoints[..., :2])
         self.learner.descend(
             place_loss(places, keypoints) + F.binary_cross_entropy_with_logits(visible, inside)
         )
