@@ -158,10 +158,10 @@ class PromptWriter:
         assert self.data.skeleton is not None
         return self.data.skeleton.words
 
-    @cached_property
+    @property
     def _subject(self) -> str:
-        """The word for the most parts, such as "bird"."""
-        return max(self._part_words, key=lambda word: len(self._part_words[word]), default="")
+        assert self.data.skeleton is not None
+        return self.data.skeleton.subject
 
     def _recoloured(self, caption: list[str], name: list[str], random: Random) -> list[str]:
         """The caption with a new colour in each phrase, or else a caption made up."""

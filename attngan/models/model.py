@@ -21,6 +21,7 @@ from attngan.pose.library import PoseLibrary
 from attngan.pose.pose import Pose
 from attngan.pose.skeleton import Skeleton
 from attngan.text.encoding import Caption, read_caption
+from attngan.text.rephrasing import Rephraser
 from attngan.text.tokenizer import TOKENIZERS
 from attngan.text.vocabulary import Vocabulary
 from dgm_core.io.model_file import ModelFormat, newer_release
@@ -59,8 +60,12 @@ class Model:
 
     def read(self, text: str, without: Container[str] = ()) -> Caption:
         """`read_caption`, with this model's words, length and parts."""
-        parts = self.generator.skeleton.words if self.generator.skeleton else ()
-        return read_caption(text, self.vocabulary, self.architecture.max_words, parts, without)
+        rephrase = None
+        if skeleton := self.generator.skeleton:
+            rows = self.pose_library.distinct_names if self.pose_library else ()
+            names = [[self.vocabulary.words[k] for k in row] for row in rows]
+            rephrase = Rephraser(self.vocabulary, skeleton.words, skeleton.subject, names)
+        return read_caption(text, self.vocabulary, self.architecture.max_words, rephrase, without)
 
     def latents(self, noise: Tensor) -> Tensor:
         """What the generator draws from, given rows of standard normal noise."""

@@ -40,6 +40,8 @@ class PoseLibrary(nn.Module):
         for name, table in tables.items():
             self.register_buffer(name, table.float() if table.is_floating_point() else table)
         self.known_ids = 1 + max(int(t.max()) for t in (self.words, self.names, self.scene_words))
+        rows = set(map(tuple, self.names.tolist()))
+        self.distinct_names = [[word for word in row if word] for row in rows]
 
     def forward(self, tokens: Tensor, noise: Tensor) -> Pose:
         """A pose for each caption of `tokens` [B, L], picked by the first two values of `noise`.

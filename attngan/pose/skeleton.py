@@ -71,6 +71,11 @@ class Skeleton:
         named = own | self.synonyms
         return {word: tuple(map(self.parts.index, parts)) for word, parts in named.items() if parts}
 
+    @cached_property
+    def subject(self) -> str:
+        """The word for the most parts, such as "bird"."""
+        return max(self.words, key=lambda word: len(self.words[word]), default="")
+
 
 def part_name(keypoint: str) -> str:
     """A keypoint's name without "left" or "right"."""

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from attngan.limits import MAX_CAPTION_CHARACTERS
 from attngan.text.lexicon import FUNCTION_WORDS
-from attngan.text.phrases import BREAK, with_colours_first
+from attngan.text.phrases import BREAK
+from attngan.text.rephrasing import Rephraser
 from attngan.text.spelling import MAX_LENGTH, known_form
 from attngan.text.tokenizer import clauses
 from attngan.text.vocabulary import Vocabulary
@@ -36,12 +37,12 @@ def read_caption(
     text: str,
     vocabulary: Vocabulary,
     max_words: int,
-    part_words: Container[str] = (),
+    rephrase: Rephraser | None = None,
     without: Container[str] = (),
 ) -> Caption:
     """`text` in up to `max_words` known words. Raises InputError if none says what to draw.
 
-    `part_words` name the subject's parts. The words in `without` count as unknown.
+    The words in `without` count as unknown.
     """
     if len(text) > MAX_CAPTION_CHARACTERS:
         raise InputError(
@@ -59,8 +60,8 @@ def read_caption(
             if word != typed:
                 notes.append(f"read {typed!r} as {word!r}")
         words.append(BREAK)
-    words, turned = with_colours_first(words, part_words)
-    notes += [f"read {before!r} as {after!r}" for before, after in turned]
+    words, changes = (rephrase or Rephraser(vocabulary, ()))(words)
+    notes += [f"read {before!r} as {after!r}" for before, after in changes]
     if not words or (unknown and FUNCTION_WORDS.issuperset(words)):
         kind = "no word of" if not words else "no word that says what to draw in"
         hint = _suggestions(unknown, [w for w in vocabulary.words[1:] if w not in without])

@@ -1,7 +1,7 @@
 """Finding which colour a caption gives to which part: "a red head", "its wings are black"."""
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 from attngan.text.lexicon import COLOUR_WORDS, SHADE_WORDS
@@ -9,9 +9,14 @@ from attngan.text.lexicon import COLOUR_WORDS, SHADE_WORDS
 BREAK = ","
 """Stands among a caption's words for any punctuation that ends a clause."""
 
-_TAGS = {
-    word: tag
-    for tag, words in {
+
+def by_word(tags: Mapping[str, str]) -> dict[str, str]:
+    """From each tag's words, with spaces between them, to each word's tag."""
+    return {word: tag for tag, words in tags.items() for word in words.split()}
+
+
+_TAGS = by_word(
+    {
         "c": " ".join(COLOUR_WORDS),
         "s": " ".join(SHADE_WORDS),
         "&": "and",
@@ -24,9 +29,8 @@ _TAGS = {
         "a": "small large long short pointed pointy sharp curved thin thick tiny little big round "
         "webbed hooked flat fluffy speckled spotted striped",
         "m": "bar bars patch patches ring rings stripe stripes spot spots tip tips streaks",
-    }.items()
-    for word in words.split()
-}
+    }
+)
 # Patterns over one tag a word. A part, p, that is followed by a mark, as in "wing bars", is none.
 _COLOURS, _PART = r"(?P<colours>s*c(?:&?s*c)*)", r"p(?!m)"
 _PATTERNS = [
@@ -37,9 +41,6 @@ _PATTERNS = [
         rf"{_COLOURS}od(?P<parts>{_PART}(?:&?{_PART})*)",
     )
 ]
-_TERSE = re.compile(
-    r"(?<![^,&])d?(?P<parts>p(?:[,&]*d?p)*)(?P<colours>q*s*c(?:[,&]*s*c)*)(?![^,&])"
-)
 
 
 class Phrase(NamedTuple):
@@ -53,7 +54,7 @@ class Phrase(NamedTuple):
 
 def colour_phrases(words: Sequence[str], part_words: Container[str]) -> list[Phrase]:
     """The phrases among `words`, in order. No colour word is in two."""
-    tags, phrases = _tags(words, part_words), []
+    tags, phrases = tags_of(words, part_words, {}), []
     for pattern in _PATTERNS:
         for match in pattern.finditer(tags):
             start, end = match.span("colours")
@@ -63,25 +64,8 @@ def colour_phrases(words: Sequence[str], part_words: Container[str]) -> list[Phr
     return sorted(phrases, key=lambda phrase: phrase.colours.start)
 
 
-def with_colours_first(
-    words: Sequence[str], part_words: Container[str]
-) -> tuple[list[str], list[tuple[str, str]]]:
-    """`words` less each BREAK, and each clause that was turned round, before and after.
-
-    Without its punctuation, a field guide's "crown red, belly blue" would ask for a red belly.
-    """
-
-    def unbroken(run: Sequence[str]) -> list[str]:
-        return [word for word in run if word != BREAK]
-
-    turned, changes = list(words), []
-    for match in _TERSE.finditer(_tags(words, part_words)):
-        start, (middle, end) = match.start("parts"), match.span("colours")
-        turned[start:end] = [*words[middle:end], *words[start:middle]]
-        before, after = (" ".join(unbroken(run[start:end])) for run in (words, turned))
-        changes.append((before, after))
-    return unbroken(turned), changes
-
-
-def _tags(words: Sequence[str], part_words: Container[str]) -> str:
-    return "".join("p" if word in part_words else _TAGS.get(word, "x") for word in words)
+def tags_of(words: Sequence[str], part_words: Container[str], more: Mapping[str, str]) -> str:
+    """A letter for each word: its tag in `more`, or p for a part, or its usual tag, or x."""
+    return "".join(
+        more.get(word) or ("p" if word in part_words else _TAGS.get(word, "x")) for word in words
+    )

@@ -7,7 +7,7 @@ import regex
 
 # NLTK's RegexpTokenizer is this engine's `findall`, but importing NLTK takes over a second.
 _LETTERS_AND_DIGITS, _WORD_CHARACTERS = regex.compile(r"[^\W_]+"), regex.compile(r"\w+")
-_CLAUSE_ENDS = regex.compile(r"(?![:：])[\p{Terminal_Punctuation}\n|()]")
+_CLAUSE_ENDS = regex.compile(r"(?![:：])[\p{Terminal_Punctuation}\n|)]")
 _INVISIBLE = dict.fromkeys([0xAD, 0x200C, 0x200D, 0x2060, 0xFE0E, 0xFE0F])
 """Soft hyphen, joiners and emoji selectors, which NLTK's versions treat differently."""
 
@@ -18,7 +18,7 @@ def _fold(caption: str) -> str:
 
 
 def clauses(caption: str) -> list[str]:
-    """The text between commas, full stops and the like. A colon ends no clause."""
+    """The text between commas, full stops and the like. A colon or "(" ends no clause."""
     return list(_CLAUSE_ENDS.split(caption))
 
 
