@@ -59,9 +59,8 @@ struct Job {
         new_images(rows, {rows.size(0), result_channels, rows.size(1), rows.size(2)}, true);
     problem.result = cpu_floats(result);
     const auto kernel = DGM_CPU_KERNEL(gated_norm_apply);
-    stable::parallel_for(0, problem.rows, 64, [&](int64_t begin, int64_t end) {
-      kernel(problem, {begin, end});
-    });
+    stable::parallel_for(0, problem.rows, 64,
+                         [&](int64_t begin, int64_t end) { kernel(problem, {begin, end}); });
     return result;
   }
 };

@@ -20,9 +20,8 @@ std::tuple<Tensor, Tensor> int16_rows(Tensor values) {
   const Rounding p{width, dense_floats(values, values), static_cast<int16_t*>(integers.data_ptr()),
                    cpu_floats(scales)};
   const auto kernel = DGM_CPU_KERNEL(round_rows);
-  stable::parallel_for(0, rows, ceil_div(1 << 14, width), [&](int64_t begin, int64_t end) {
-    kernel(p, {begin, end});
-  });
+  stable::parallel_for(0, rows, ceil_div(1 << 14, width),
+                       [&](int64_t begin, int64_t end) { kernel(p, {begin, end}); });
   return {integers, scales};
 }
 
@@ -45,9 +44,8 @@ Tensor int16_linear(Tensor values, Tensor panels, Tensor scales, std::optional<T
                   bias ? dense_floats(*bias, values) : nullptr,
                   cpu_floats(result)};
   const auto kernel = DGM_CPU_KERNEL(multiply_panels);
-  stable::parallel_for(0, panels.size(0), 1, [&](int64_t begin, int64_t end) {
-    kernel(p, {begin, end});
-  });
+  stable::parallel_for(0, panels.size(0), 1,
+                       [&](int64_t begin, int64_t end) { kernel(p, {begin, end}); });
   return result;
 }
 
