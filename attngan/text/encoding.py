@@ -14,6 +14,7 @@ from attngan.text.lexicon import FUNCTION_WORDS
 from attngan.text.phrases import BREAK
 from attngan.text.rephrasing import Rephraser
 from attngan.text.spelling import MAX_LENGTH, known_form
+from attngan.text.stray_colours import without_stray_colours
 from attngan.text.tokenizer import clauses
 from attngan.text.vocabulary import Vocabulary
 from dgm_core.errors import InputError
@@ -55,15 +56,19 @@ def read_caption(
             if word is None or word in without:
                 notes.append(f"dropped the unknown word {typed!r}")
                 unknown.append(typed)
-                continue
-            words.append(word)
-            if word != typed:
+                word = typed
+            elif word != typed:
                 notes.append(f"read {typed!r} as {word!r}")
+            words.append(word)
         words.append(BREAK)
+    words, strays = without_stray_colours(words, rephrase.part_words) if rephrase else (words, [])
+    words = [
+        word for word in words if word == BREAK or (word in vocabulary and word not in without)
+    ]
     words, changes = (rephrase or Rephraser(vocabulary, ()))(words)
-    notes += [f"read {before!r} as {after!r}" for before, after in changes]
-    if not words or (unknown and FUNCTION_WORDS.issuperset(words)):
-        kind = "no word of" if not words else "no word that says what to draw in"
+    notes += [*strays, *(f"read {before!r} as {after!r}" for before, after in changes)]
+    if not words or ((unknown or strays) and FUNCTION_WORDS.issuperset(words)):
+        kind = "no word of" if not (words or strays) else "no word that says what to draw in"
         hint = _suggestions(unknown, [w for w in vocabulary.words[1:] if w not in without])
         raise InputError(f"the model knows {kind} the caption {shorten(text, 80)!r}{hint}")
     if symbols := [sign for sign in dict.fromkeys(text) if unicodedata.category(sign) == "So"]:

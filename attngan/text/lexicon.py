@@ -81,3 +81,11 @@ SCENES = {
     "on a branch": _listed("branch branches twig perched"),
 }
 """A phrase for each kind of scene, and the words that tell of it."""
+SCENERY = _listed(
+    "background backdrop sky clouds water sea ocean lake pond river snow sand beach ground grass "
+    "field forest tree trees bush foliage leaf leaves branch branches twig flower flowers berries "
+    "moss rock rocks fence post wall roof"
+)
+
+EVERYDAY_NAMES = {"seagull": "gull", "seagulls": "gull"}
+"""Words that people use for a class, and its own name."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import regex
 
+from attngan.text.lexicon import EVERYDAY_NAMES
 from attngan.text.phrases import BREAK, by_word, tags_of
 
 Edit = tuple[int, int, list[str]]
@@ -47,12 +48,23 @@ class Rephraser:
     def __call__(self, words: list[str]) -> tuple[list[str], list[tuple[str, str]]]:
         """`words` rephrased and less each BREAK; and each changed phrase, before and after."""
         more, changes = _MORE_TAGS | {self.subject: "b"}, []
-        for rule in (self._part_adjectives, self._run_together, self._colours_first):
+        for rule in (
+            self._class_names,
+            self._part_adjectives,
+            self._run_together,
+            self._colours_first,
+        ):
             edits = list(rule(words, tags_of(words, self.part_words, more)))
             changes += [(_text(words[start:end]), _text(new)) for start, end, new in edits]
             for start, end, new in reversed(edits):
                 words = [*words[:start], *new, *words[end:]]
         return _unbroken(words), changes
+
+    def _class_names(self, words: list[str], tags: str) -> Iterator[Edit]:
+        """From "seagull" to "gull"."""
+        for place, word in enumerate(words):
+            if (name := EVERYDAY_NAMES.get(word)) and any(name in own for own in self.class_names):
+                yield place, place + 1, [name]
 
     def _part_adjectives(self, words: list[str], tags: str) -> Iterator[Edit]:
         """From "red headed" to "red head", unless that is in a class's name."""

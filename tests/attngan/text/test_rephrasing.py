@@ -8,10 +8,13 @@ from attngan.text.encoding import read_caption
 from attngan.text.rephrasing import Rephraser
 from attngan.text.tokenizer import tokenize
 from attngan.text.vocabulary import PADDING, Vocabulary
+from dgm_core.errors import InputError
 
 PARTS = {"head", "wing", "wings", "belly", "tail", "leg", "bird"}
 PLAIN_WORDS = "a the its and with dark mostly red blue black white long make but"
-OTHER_WORDS = "is it on in of to turn color has tipped headed bellied legged winged blackbird bars"
+OTHER_WORDS = (
+    "is it on in of to turn color has tipped headed bellied legged winged blackbird bars sky"
+)
 KNOWN = Vocabulary([PADDING, *sorted(PARTS), *PLAIN_WORDS.split(), *OTHER_WORDS.split()])
 REPHRASE = Rephraser(KNOWN, PARTS, "bird", [["blackbird", "winged"]])
 
@@ -71,6 +74,30 @@ def test_each_colour_ends_up_with_its_part(caption, expected):
     assert bool(found.notes) == (list(found.words) != tokenize(caption))
 
 
+@pytest.mark.parametrize(
+    ("caption", "expected"),
+    [
+        ("a red bird against a dark blue sky", "a red bird a sky"),
+        ("a white bird on a red and white flower", "a white bird on a"),
+        ("a red bird without black wings", "a red bird"),
+        ("a bird with no red or blue, black wings", "a bird with black wings"),
+        ("a bird in red and sky blue", "a bird in red and sky blue"),
+        ("a bird with a blue sky blue head", "a bird with a blue sky blue head"),
+        ("a black sea bird", "a black bird"),
+        ("red on a white sea bird", "red on a white bird"),
+        ("a not long, red tail", "a long red tail"),
+    ],
+)
+def test_colours_of_scenery_and_negated_ones_are_dropped(caption, expected):
+    assert " ".join(read(caption).words) == expected
+
+
+def test_a_negation_is_noted_and_is_no_caption_alone():
+    assert "dropped 'not red', since" in read("a bird, not red").notes[-1]
+    with pytest.raises(InputError, match="says what to draw"):
+        read("not red")
+
+
 def test_a_change_is_noted_and_needs_parts():
     assert read("head: red").notes == ("read 'head red' as 'red head'",)
     assert read_caption("head: red", KNOWN, 32).words == ("head", "red")
@@ -78,7 +105,7 @@ def test_a_change_is_noted_and_needs_parts():
 
 @given(st.lists(st.sampled_from([*KNOWN.words[1:], ",", ".", ":"])))
 def test_no_colour_or_part_is_lost_and_no_unknown_word_is_added(pieces):
-    text = " ".join([*pieces, "bird"])
+    text = " ".join([*(piece for piece in pieces if piece != "sky"), "bird"])
     before, after = Counter(tokenize(text)), Counter(read(text).words)
     assert all(after[word] >= before[word] for word in PARTS | set(PLAIN_WORDS.split()))
     assert all(word in KNOWN for word in after)
@@ -98,3 +125,4 @@ def test_the_bundled_model_keeps_its_species_names(pipeline):
     ):
         assert pipeline.read(f"a {name}").words == ("a", *name.split())
     assert pipeline.read("a red-winged bird").words == ("a", "red", "wing", "bird")
+    assert pipeline.read("a seagull").words == ("a", "gull")
