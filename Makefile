@@ -6,10 +6,12 @@ KERNEL_SOURCES := $(wildcard csrc/*/*)
 TORCH := "torch>=2.11,<2.17"
 # Python compiles the few modules that are imported, and pip would compile them all.
 PIP_INSTALL := $(BIN)/pip install --quiet --no-compile
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile \
+	--no-loadscope-reorder
 GPUS = $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2> /dev/null \
 	| grep -E '^[0-9]+\.[0-9]$$' | sort -un)
 
-.PHONY: demo test pytest lint bench install gpu-check kernels torch-libraries
+.PHONY: demo test test-slow pytest lint bench install gpu-check kernels torch-libraries
 
 demo: export PYTHONDONTWRITEBYTECODE :=
 demo: $(VENV)/.demo
@@ -20,8 +22,10 @@ test: install
 	$(MAKE) --no-print-directory --jobs 2 lint pytest
 
 pytest: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile \
-		--no-loadscope-reorder
+	$(PYTEST) -m "not slow"
+
+test-slow: install
+	$(PYTEST) -m slow
 
 lint: install
 	$(BIN)/ruff check .

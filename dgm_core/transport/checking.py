@@ -30,6 +30,7 @@ MEAN_LIMIT, DEVIATION_LIMIT, MODE_LIMIT = 0.075, 0.05, 0.04
 MAX_PARETO_K, MIN_EFFECTIVE_SIZE, MAX_OUTSIDE = 0.7, 100, 0.05
 TRAJECTORIES, CLIP = 4, 6.0
 TAIL, TAIL_LIMIT = 0.001, 0.012
+FIRST_VALIDATED, PLAINLY_REFUSED = 256, 8
 """Beyond this quantile of the map's, chains may spend at most this share of their time."""
 
 
@@ -87,8 +88,7 @@ def check(
     points = draw(effort.samples).cpu().double()
     if not points.isfinite().all():
         return Diagnosis(len(points), faults=("some of its samples are not finite",))
-    with validation(True):
-        values = target.raw_values(points)
+    values = _validated_values(target, points)
 
     def observed(whitened: Tensor) -> Tensor:
         """Every unbounded coordinate, and then the bounded ones as the user sees them."""
@@ -141,6 +141,17 @@ def check(
         len(gaussians),
         tuple(faults),
     )
+
+
+def _validated_values(target: Target, points: Tensor) -> Tensor:
+    """The log density [n], with NaN where `torch.distributions` refuses a point.
+
+    Each refused point costs calls of its own, so the search ends once the fault is plain.
+    """
+    with validation(True):
+        first = target.raw_values(points[:FIRST_VALIDATED])
+    with validation(bool(first.isnan().sum() < PLAINLY_REFUSED)):
+        return torch.cat([first, target.raw_values(points[FIRST_VALIDATED:])])
 
 
 def _place(posterior: Posterior, target: Target, whitened: Tensor) -> str:

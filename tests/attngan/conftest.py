@@ -10,6 +10,7 @@ from attngan import TextToImage
 from attngan.data.prepare import prepare
 from attngan.models import pretrained
 from attngan.models.backbones import Dino
+from attngan.training import publishing
 from attngan.training.presets import REFINE, TINY
 from attngan.training.run import train_attngan
 from data_scripts.draw_toy_set import draw_toy_set
@@ -41,8 +42,9 @@ def pipeline():
 
 
 @pytest.fixture
-def brief():
-    """The tiny preset with hardly any DAMSM, for tests of mechanics rather than learning."""
+def brief(monkeypatch):
+    """The tiny preset with hardly any DAMSM or calibration, for tests of mechanics."""
+    monkeypatch.setattr(publishing, "CALIBRATION_BATCHES", 1)
     return replace(TINY, damsm=replace(TINY.damsm, steps=2))
 
 

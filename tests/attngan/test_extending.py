@@ -67,14 +67,31 @@ def test_plugins_train_resume_generate_and_evaluate(parts_dataset, tmp_path):
     assert scores["samples"] == 7 and "r_precision" in scores
 
 
-def test_a_pretrained_encoder_follows_synonyms_that_it_never_trained_on(toy_dataset, tmp_path):
+@pytest.fixture
+def pretrained():
     architecture = replace(TINY.architecture, text_encoder="pretrained")
     try:
         TEXT_ENCODERS["pretrained"].known_words(architecture)
     except InputError as error:
         pytest.skip(str(error))
+    return architecture
+
+
+def test_a_pretrained_encoder_reads_words_that_it_never_trained_on(
+    toy_dataset, tmp_path, brief, pretrained
+):
+    preset = replace(brief, architecture=pretrained)
+    pipeline = TextToImage.load(train_attngan(toy_dataset, tmp_path, preset, steps=2, device="cpu"))
+    captions = [pipeline.read(f"a {word} bird") for word in ("huge", "large", "blue")]
+    assert not captions[0].notes
+    huge, large, blue = pipeline.encode(captions).words[:, 1]
+    assert 0 < (huge - large).norm() < (huge - blue).norm()
+
+
+@pytest.mark.slow
+def test_a_pretrained_encoder_follows_synonyms(toy_dataset, tmp_path, pretrained):
     gan = replace(TINY.gan, phases=TINY.gan.phases[:1])
-    preset = replace(TINY, architecture=architecture, gan=gan)
+    preset = replace(TINY, architecture=pretrained, gan=gan)
     pipeline = TextToImage.load(
         train_attngan(toy_dataset, tmp_path, preset, steps=400, seed=0, device="cpu")
     )

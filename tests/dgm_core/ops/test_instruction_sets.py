@@ -37,6 +37,7 @@ def test_each_set_below_the_best(level):
 
 
 @needs_kernels
+@pytest.mark.slow
 def test_avx512_source_on_a_cpu_without_it(tmp_path):
     if ISA_NAMES[torch.ops.dgm_core.cpu_isa()] == "AVX-512":
         pytest.skip("the other tests ran real AVX-512")

@@ -39,17 +39,20 @@ def findings(failure, steps, preset):
     return failure(StudyOptions(), steps, panels(2, 1)[1][:, 0], preset)
 
 
+@pytest.mark.slow
 def test_a_plain_gan_collapses_where_wgan_gp_does_not():
     found = findings(failure_modes.mode_collapse, 600, "paper")
     assert found["gan (paper): modes found, of 8"] <= 3
     assert found["wgan-gp (paper): modes found, of 8"] >= 7
 
 
+@pytest.mark.slow
 def test_a_vae_blurs_more_than_a_wae():
     found = findings(failure_modes.blur, 1000, "paper")
     assert found["vae (paper): grey pixels"] > 1.2 * found["wae (paper): grey pixels"]
 
 
+@pytest.mark.slow
 def test_score_matching_misses_the_modes_weights_and_ncsn_finds_them():
     found = findings(failure_modes.wrong_weights, 1000, "default")
     assert found["score-matching: largest error in a share"] > 0.09

@@ -27,7 +27,9 @@ def fitted_right(case):
     return transport
 
 
-@pytest.mark.parametrize(("dim", "at"), [(10, 0), (13, 12), (30, 7)])
+@pytest.mark.parametrize(
+    ("dim", "at"), [(10, 0), (13, 12), pytest.param(30, 7, marks=pytest.mark.slow)]
+)
 def test_neals_funnel_in_any_order(dim, at):
     v = fitted_right(densities.funnel(dim, at)).sample(40_000, 0)[:, at]
     assert (v < 0).float().mean() == pytest.approx(0.5, abs=0.03)
@@ -118,6 +120,7 @@ def test_bounded_parameters_and_their_density():
     assert transport.log_prob([[-1.0, 0, 0], [1, 3, 0], [1, 0, 6]]).isneginf().all()
 
 
+@pytest.mark.slow
 def test_a_density_that_refuses_extreme_points():
     """Cholesky factors fail for a whole batch when one point is far out."""
     places, seen = torch.linspace(0, 1, 4), torch.tensor([0.1, 0.5, 0.4, -0.2])
