@@ -22,6 +22,8 @@ FEW_POSES, LEAST_RELEVANCE = 1000, 0.5
 """With so few, a fixed share of the best would leave out a subject's poses or take in another's."""
 KEPT_WORDS, NAME_WORDS, LEAST_CAPTIONS = 24, 4, 5
 NEIGHBOURS = 20
+ODD_SHARE, ODDNESS_COST = 0.15, 6.0
+"""The rarest poses are often drawn malformed, so a few shared words must not bring them in."""
 REACH = 0.43
 """From the image's centre. A beak or a tail goes on past its keypoint."""
 UNTELLING = lexicon.COLOUR_WORDS.union(
@@ -54,11 +56,18 @@ def build_pose_library(context: Context, typicality_weight: float) -> PoseLibrar
         for start in track(starts, "poses", len(starts)):
             rows = slice(start, start + CHUNK)
             pose.keypoints[rows], pose.background[rows] = measured(start // CHUNK, CHUNK)
-    prior = typicality_weight * typicality(pose.keypoints, data.skeleton) + fits(pose.keypoints)
+    prior = pose_prior(pose.keypoints, skeleton, typicality_weight)
     tables = pose._asdict() | _word_tables(data, indices) | {"prior": prior}
     if count < FEW_POSES:
         tables["least_relevance"] = torch.tensor([LEAST_RELEVANCE])
     return PoseLibrary(data.skeleton, tables)
+
+
+def pose_prior(keypoints: Tensor, skeleton: Skeleton, typicality_weight: float) -> Tensor:
+    """[N]: what each pose of `keypoints` [N, K, 3] is worth, whatever the caption."""
+    typical = typicality(keypoints, skeleton)
+    oddness = (1 - typical / ODD_SHARE).relu()
+    return typicality_weight * (typical - ODDNESS_COST * oddness) + fits(keypoints)
 
 
 def fits(keypoints: Tensor) -> Tensor:

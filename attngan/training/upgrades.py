@@ -20,8 +20,9 @@ DONORS = ("initial model", "DAMSM")
 EARLIER_BUNDLED_MODELS = {
     "40259108ee816617ab0ef876db171a4d0be4f40b740d8afef3577e94a20396ae",
     "99f146e7f35b1161615c8e297133d2c5a2eee4ae1d244e619e6192115b1c733a",
+    "ed8b0f382b6635e0409c31257a45bd452b13355d1296b3c79969cdfff7d544e9",
 }
-"""The SHA-256 of those of releases 0.3 and 0.4."""
+"""The SHA-256 of those of releases 0.3, 0.4, and 0.5 to 0.8."""
 EARLIER_MOMENT_START = 5000
 EARLIER_FAST = {"widths": [384, 256, 192, 96, 64, 32, 16], "residual_blocks": [0, 1, 1, 1, 1, 0]}
 BEFORE_THE_SETTING = {

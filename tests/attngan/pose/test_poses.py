@@ -13,6 +13,7 @@ from attngan.pose.close_ups import CloseUps
 from attngan.pose.heatmaps import Heatmaps, blobs
 from attngan.pose.pose import Pose, hull_distance, mirror_keypoints
 from attngan.pose.skeleton import Skeleton
+from attngan.training.pose_library import pose_prior, typicality
 from attngan.training.run import train_attngan
 from dgm_core.errors import InputError
 from tests.support import pixel_difference
@@ -46,6 +47,16 @@ def test_names_and_scenes_narrow_the_choice(pipeline):
     assert {words[k] for k in library.names[poses(pipeline, "a gull"), 0]} == {"gull"}
     for scene, caption in enumerate(["a bird in flight", "a bird swimming", "a bird on a branch"]):
         assert library.scenes[poses(pipeline, caption), scene].all()
+
+
+def test_the_rarest_poses_come_only_when_a_name_or_a_scene_needs_them(pipeline):
+    library = pipeline.model.pose_library
+    prior = pose_prior(library.keypoints, library.skeleton, 0.5)
+    torch.testing.assert_close(library.prior, prior, atol=0.02, rtol=0)  # stored as float16
+    rare = typicality(library.keypoints, library.skeleton) < 0.05
+    for caption in ("a bird with a long neck", "a large bird with long wings and a hooked bill"):
+        assert not rare[poses(pipeline, caption, 400)].any()
+    assert rare[poses(pipeline, "a frigatebird flying")].any()
 
 
 def test_a_small_library_offers_all_of_a_subjects_poses_and_no_others(tmp_path, brief):
