@@ -113,7 +113,8 @@ def build_library(kind: str, sources: list[str], target: Path, work: Path) -> No
         for unit, result in zip(units, objects, strict=True):
             plan.build(result, "compile", str(unit.resolve()))
         plan.build("library", "link", objects)
-    program = shutil.which("ninja") or Path(ninja.BIN_DIR, "ninja")
+    # The package's own comes first, since ninja compiles all again after another version's build.
+    program = shutil.which("ninja", path=ninja.BIN_DIR) or "ninja"
     run = subprocess.run([program, "-C", work], capture_output=True, text=True, errors="replace")
     print(run.stdout, run.stderr)
     if run.returncode:
