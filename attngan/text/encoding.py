@@ -65,7 +65,7 @@ def read_caption(
     words = [
         word for word in words if word == BREAK or (word in vocabulary and word not in without)
     ]
-    words, changes = (rephrase or Rephraser(vocabulary, ()))(words)
+    words, changes = (rephrase or Rephraser(vocabulary, {}))(words)
     notes += [*strays, *(f"read {before!r} as {after!r}" for before, after in changes)]
     if not words or ((unknown or strays) and FUNCTION_WORDS.issuperset(words)):
         kind = "no word of" if not (words or strays) else "no word that says what to draw in"

@@ -4,13 +4,14 @@ The model reads no punctuation, and takes a colour for the part that follows it.
 "crown red, belly blue" would ask for a red belly.
 """
 
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 import regex
 
 from attngan.text.lexicon import EVERYDAY_NAMES
 from attngan.text.phrases import BREAK, by_word, tags_of
+from attngan.text.vocabulary import Vocabulary
 
 Edit = tuple[int, int, list[str]]
 """The start and the end of some words, and those that replace them."""
@@ -38,29 +39,26 @@ _AFTER_A_COLOUR = regex.compile(r"(?<=c)x")
 class Rephraser:
     """The rules, for one model's words."""
 
-    known: Container[str]
-    part_words: Container[str]
+    known: Vocabulary
+    part_words: Mapping[str, Collection[int]]
+    """As `Skeleton.words`."""
     subject: str = ""
-    """The part word for the whole."""
+    """The word for the whole, if it stands for several parts."""
     class_names: Collection[Collection[str]] = ()
     """Each one's words, less its colours."""
 
     def __call__(self, words: list[str]) -> tuple[list[str], list[tuple[str, str]]]:
         """`words` rephrased and less each BREAK; and each changed phrase, before and after."""
-        more, changes = _MORE_TAGS | {self.subject: "b"}, []
-        for rule in (
-            self._class_names,
-            self._part_adjectives,
-            self._run_together,
-            self._colours_first,
-        ):
+        whole = {self.subject: "b"} if len(self.part_words.get(self.subject, ())) > 1 else {}
+        more, changes = _MORE_TAGS | whole, []
+        for rule in (self._names, self._part_adjectives, self._run_together, self._colours_first):
             edits = list(rule(words, tags_of(words, self.part_words, more)))
             changes += [(_text(words[start:end]), _text(new)) for start, end, new in edits]
             for start, end, new in reversed(edits):
                 words = [*words[:start], *new, *words[end:]]
         return _unbroken(words), changes
 
-    def _class_names(self, words: list[str], tags: str) -> Iterator[Edit]:
+    def _names(self, words: list[str], tags: str) -> Iterator[Edit]:
         """From "seagull" to "gull"."""
         for place, word in enumerate(words):
             if (name := EVERYDAY_NAMES.get(word)) and any(name in own for own in self.class_names):

@@ -16,7 +16,8 @@ OTHER_WORDS = (
     "is it on in of to turn color has tipped headed bellied legged winged blackbird bars sky"
 )
 KNOWN = Vocabulary([PADDING, *sorted(PARTS), *PLAIN_WORDS.split(), *OTHER_WORDS.split()])
-REPHRASE = Rephraser(KNOWN, PARTS, "bird", [["blackbird", "winged"]])
+PART_WORDS = dict.fromkeys(PARTS, (0,)) | {"bird": (0, 1)}
+REPHRASE = Rephraser(KNOWN, PART_WORDS, "bird", [["blackbird", "winged"]])
 
 
 def read(caption):
@@ -96,6 +97,11 @@ def test_a_negation_is_noted_and_is_no_caption_alone():
     assert "dropped 'not red', since" in read("a bird, not red").notes[-1]
     with pytest.raises(InputError, match="says what to draw"):
         read("not red")
+
+
+def test_a_skeleton_with_no_word_for_the_whole_has_only_parts():
+    rephrase = Rephraser(KNOWN, {"head": (0,), "tail": (1,)}, "head")
+    assert read_caption("head and tail: red", KNOWN, 32, rephrase).words[0] == "red"
 
 
 def test_a_change_is_noted_and_needs_parts():
