@@ -67,10 +67,14 @@ def test_bad_shapes_are_refused(text):
         parse_shape("mmd2", text)
 
 
-def test_the_command_prints_clean_json_and_draws(tmp_path):
+@pytest.mark.parametrize("compiled", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_the_command_prints_clean_json_and_draws(tmp_path, compiled):
     options = "--shape", "40,3", "--json", "--plot", tmp_path / "plot.png", "--device", "cpu"
-    run = python("-m", "dgm_core", "bench", "mmd2", *options)
+    run = python(
+        "-m", "dgm_core", "bench", "mmd2", *options, *([] if compiled else ["--no-compiled"])
+    )
     assert run.returncode == 0, run.stderr
     (result,) = json.loads(run.stdout)["results"]
-    assert {"fused", "eager", "compiled"} <= result["implementations"].keys()
+    assert {"fused", "eager"} <= result["implementations"].keys()
+    assert ("compiled" in result["implementations"]) == compiled
     assert Image.open(tmp_path / "plot.png").width > 100

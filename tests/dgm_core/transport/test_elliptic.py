@@ -70,6 +70,7 @@ def test_a_users_sensors_in_any_column_order(tmp_path):
             elliptic(table, side=8)
 
 
+@pytest.mark.slow
 def test_on_a_coarse_grid_the_map_is_near_mcmc_and_the_prior_is_not(tmp_path):
     report = solve_elliptic(elliptic(side=8, noise=0.8), Options(tmp_path, steps=100), 100)
     assert report["mean error"] < 0.25 and report["deviation error"] < 0.15

@@ -28,7 +28,8 @@ def fitted_right(case):
 
 
 @pytest.mark.parametrize(
-    ("dim", "at"), [(10, 0), (13, 12), pytest.param(30, 7, marks=pytest.mark.slow)]
+    ("dim", "at"),
+    [(10, 0), *(pytest.param(*case, marks=pytest.mark.slow) for case in [(13, 12), (30, 7)])],
 )
 def test_neals_funnel_in_any_order(dim, at):
     v = fitted_right(densities.funnel(dim, at)).sample(40_000, 0)[:, at]
@@ -47,6 +48,7 @@ def test_eight_schools_and_its_file(tmp_path):
     assert loaded.diagnosis == transport.diagnosis
 
 
+@pytest.mark.slow
 def test_a_centred_hierarchy_is_never_given_a_point_that_is_not_finite():
     case = densities.groups(11)
 
