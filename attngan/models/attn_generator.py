@@ -135,9 +135,10 @@ class AttnGenerator(Generator):
             if weights is not None:
                 attention[size] = weights
             if str(size) in self.heads and (size in sizes or additive or level is self.levels[-1]):
-                canvas = self.heads[str(size)](features, canvas if additive else None)
+                last = size == max(sizes)
+                canvas = self.heads[str(size)](features, canvas if additive else None, tanh=last)
                 if size in sizes:
-                    images[size] = canvas.tanh()
+                    images[size] = canvas if last else canvas.tanh()
             if size == max(sizes):
                 break
         if canvas is not None and max(sizes) not in images:  # a model with fewer stages

@@ -51,15 +51,15 @@ class ConvBlock(nn.Module):
 
 
 class ImageHead(nn.Module):
-    """A 3×3 convolution to RGB, before the tanh."""
+    """A 3×3 convolution to RGB."""
 
     def __init__(self, inputs: int) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.zeros(3, inputs, 3, 3))
 
-    def forward(self, features: Tensor, canvas: Tensor | None = None) -> Tensor:
+    def forward(self, features: Tensor, canvas: Tensor | None = None, tanh: bool = False) -> Tensor:
         """From `features` [B, inputs, H, W] to [B, 3, H, W], over any `canvas` of half the size."""
-        return image_head(features, self.weight, canvas).float()
+        return image_head(features, self.weight, canvas, tanh).float()
 
 
 class ResidualBlock(nn.Module):

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -13,7 +12,7 @@ from attngan.pose.pose import BACKGROUND_SHAPE, Pose
 from attngan.pose.skeleton import Skeleton
 
 SIZES = (32, 16, 8, 4)
-FINE_SIZE, FINE_DEVIATION = 64, 0.014
+FINE_SIZE = 64
 
 
 class PoseEncoder(nn.Module):
@@ -36,7 +35,8 @@ class PoseEncoder(nn.Module):
 
     def forward(self, pose: Pose, sentence: Tensor) -> dict[int, tuple[Tensor | None, Tensor]]:
         """By feature map size, the scale (less 1) and the shift [B, width, size, size]."""
-        features = _beside(self.heatmaps(pose.keypoints, SIZES[0]), pose.background)
+        background = pose.background / 2
+        features = self.heatmaps(pose.keypoints, SIZES[0], background)
         found: dict[int, tuple[Tensor | None, Tensor]] = {}
         for size in SIZES:
             features = features if size == SIZES[0] else F.avg_pool2d(features, 2)
@@ -44,14 +44,9 @@ class PoseEncoder(nn.Module):
             features = features * (1 + self.captions[str(size)](sentence)[..., None, None])
             scale, shift = _pointwise(self.outputs[str(size)], features).chunk(2, 1)
             found[size] = scale, shift
-        parts = self.heatmaps.parts(pose.keypoints, FINE_SIZE, FINE_DEVIATION)
-        found[FINE_SIZE] = None, _pointwise(self.fine, _beside(3 * parts, pose.background))
+        parts = self.heatmaps.fine(pose.keypoints, FINE_SIZE, background)
+        found[FINE_SIZE] = None, _pointwise(self.fine, parts)
         return found
-
-
-def _beside(maps: Tensor, background: Tensor) -> Tensor:
-    enlarged = F.interpolate(background / 2, maps.shape[2:], mode="bilinear")
-    return torch.cat([maps, enlarged], 1).contiguous(memory_format=torch.channels_last)
 
 
 def _pointwise(conv: Any, features: Tensor) -> Tensor:

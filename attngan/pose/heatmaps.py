@@ -6,10 +6,12 @@ from torch.nn import functional as F
 
 from attngan.pose.pose import pixel_centres, subject_mask
 from attngan.pose.skeleton import Skeleton
+from dgm_core.ops.kernels import use_cpu_only_kernel
 
-NARROW, WIDE, BONE = 0.025, 0.07, 0.03
+FINE, NARROW, WIDE, BONE = 0.014, 0.025, 0.07, 0.03
 """Standard deviations, as shares of the image's side."""
 HULL_MARGINS = (0.0, 0.07)
+FINE_GAIN = 3.0
 
 
 def blobs(keypoints: Tensor, size: int, deviation: float) -> Tensor:
@@ -34,13 +36,25 @@ class Heatmaps(nn.Module):
     bone_kinds: Tensor
     bone_ends: Tensor
     margins: Tensor
+    strokes: Tensor
+    """For the kernel: each blob's and bone's two keypoints, and its channel."""
+    deviations: Tensor
+    fine_deviations: Tensor
 
     def __init__(self, skeleton: Skeleton) -> None:
         super().__init__()
         parts = skeleton.part_indices
         kinds = [frozenset((parts[a], parts[b])) for a, b in skeleton.bone_indices]
         distinct = list(dict.fromkeys(kinds))
+        self.part_count = count = len(skeleton.parts)
+        strokes = [(k, k, first + part) for first in (0, count) for k, part in enumerate(parts)]
+        for ends, kind in zip(skeleton.bone_indices, kinds, strict=True):
+            strokes.append((*ends, 2 * count + distinct.index(kind)))
+        deviations = [NARROW] * len(parts) + [WIDE] * len(parts) + [BONE] * len(kinds)
         for name, table in {
+            "strokes": torch.tensor(strokes),
+            "deviations": torch.tensor(deviations),
+            "fine_deviations": torch.full((len(parts),), FINE),
             "keypoint_parts": torch.eye(len(skeleton.parts))[parts].T,
             "bone_kinds": torch.eye(len(distinct))[[distinct.index(kind) for kind in kinds]].T,
             "bone_ends": torch.tensor(skeleton.bone_indices, dtype=torch.int64).view(-1, 2).T,
@@ -49,18 +63,31 @@ class Heatmaps(nn.Module):
             self.register_buffer(name, table.contiguous(), persistent=False)
         self.channels = 2 * len(skeleton.parts) + len(distinct) + len(HULL_MARGINS)
 
-    def forward(self, keypoints: Tensor, size: int) -> Tensor:
-        """From `keypoints` [B, K, 3] to maps [B, channels, size, size] in [0, 1]."""
+    def forward(self, keypoints: Tensor, size: int, background: Tensor | None = None) -> Tensor:
+        """From `keypoints` [B, K, 3] to maps [B, channels, size, size] in [0, 1].
+
+        Any `background` [B, C, 4, 4] is enlarged, and follows them as C more channels.
+        """
+        if _fuses(keypoints, background):
+            strokes = self.strokes, self.deviations, self.channels - len(HULL_MARGINS), 1.0
+            return _kernel(keypoints, *strokes, self.margins, background, size)
         maps = [
-            self.parts(keypoints, size, NARROW),
-            self.parts(keypoints, size, WIDE),
+            self._parts(keypoints, size, NARROW),
+            self._parts(keypoints, size, WIDE),
             _merged(self.bone_kinds, self._bones(keypoints, size)),
             F.threshold(subject_mask(keypoints, size, self.margins), 1e-4, 0),
         ]
-        return torch.cat(maps, 1).contiguous(memory_format=torch.channels_last)
+        return _beside(maps, background)
 
-    def parts(self, keypoints: Tensor, size: int, deviation: float) -> Tensor:
-        """[B, parts, size, size]"""
+    def fine(self, keypoints: Tensor, size: int, background: Tensor) -> Tensor:
+        """[B, parts + C, size, size]: a small, tall blob for each part, and the `background`."""
+        if _fuses(keypoints, background):
+            count = len(self.fine_deviations)
+            strokes = self.strokes[:count], self.fine_deviations, self.part_count, FINE_GAIN
+            return _kernel(keypoints, *strokes, self.margins[:0], background, size)
+        return _beside([FINE_GAIN * self._parts(keypoints, size, FINE)], background)
+
+    def _parts(self, keypoints: Tensor, size: int, deviation: float) -> Tensor:
         return _merged(self.keypoint_parts, blobs(keypoints, size, deviation))
 
     def _bones(self, keypoints: Tensor, size: int) -> Tensor:
@@ -75,3 +102,19 @@ class Heatmaps(nn.Module):
 
 def _merged(groups: Tensor, maps: Tensor) -> Tensor:
     return (groups @ maps.flatten(2)).clamp(max=1).view(maps.shape[0], len(groups), *maps.shape[2:])
+
+
+def _beside(maps: list[Tensor], background: Tensor | None) -> Tensor:
+    if background is not None:
+        maps = [*maps, F.interpolate(background, maps[0].shape[2:], mode="bilinear")]
+    return torch.cat(maps, 1).contiguous(memory_format=torch.channels_last)
+
+
+def _fuses(keypoints: Tensor, background: Tensor | None) -> bool:
+    tracked = keypoints.requires_grad or (background is not None and background.requires_grad)
+    return not tracked and use_cpu_only_kernel("pose_maps", "auto", keypoints)
+
+
+def _kernel(*arguments: object) -> Tensor:
+    maps: Tensor = torch.ops.dgm_core.pose_maps(*arguments)
+    return maps

@@ -79,11 +79,8 @@ class Rephraser:
         if "and" in self.known and "the" in self.known:
             for start, end in (match.span() for match in _RUN_TOGETHER.finditer(tags)):
                 if set(words[start:end]).isdisjoint(_MORE_TAGS):  # "but" already parts them
-                    yield (
-                        start,
-                        end,
-                        [words[start], "and", "the", *_unbroken(words[start + 1 : end])],
-                    )
+                    colour, *rest = _unbroken(words[start:end])
+                    yield start, end, [colour, "and", "the", *rest]
 
     def _colours_first(self, words: list[str], tags: str) -> Iterator[Edit]:
         """From "crown: red" or "make the crown turn red" to "red crown"."""

@@ -7,7 +7,7 @@
 namespace dgm::image_head {
 namespace {
 
-Tensor forward(Tensor input, Tensor weight, std::optional<Tensor> canvas) {
+Tensor forward(Tensor input, Tensor weight, std::optional<Tensor> canvas, bool tanh) {
   const Tensor rows = pixel_rows(input);
   const int64_t batch = rows.size(0), height = rows.size(1), width = rows.size(2);
   DGM_CHECK(has_shape(weight, {kColours, rows.size(3), 3, 3}),
@@ -28,7 +28,8 @@ Tensor forward(Tensor input, Tensor weight, std::optional<Tensor> canvas) {
                   cpu_floats(rows),
                   cpu_floats(weight),
                   canvas ? cpu_floats(*canvas) : nullptr,
-                  cpu_floats(output)};
+                  cpu_floats(output),
+                  tanh};
   const auto kernel = DGM_CPU_KERNEL(draw_rows);
   parallel_with_scratch(input, batch * height, p.scratch_size(),
                         [&](Range own, float* scratch) { kernel(p, own, scratch); });
@@ -38,7 +39,7 @@ Tensor forward(Tensor input, Tensor weight, std::optional<Tensor> canvas) {
 }  // namespace
 
 STABLE_TORCH_LIBRARY_FRAGMENT(dgm_core, m) {
-  m.def("image_head(Tensor input, Tensor weight, Tensor? canvas) -> Tensor");
+  m.def("image_head(Tensor input, Tensor weight, Tensor? canvas, bool tanh) -> Tensor");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(dgm_core, CPU, m) { m.impl("image_head", TORCH_BOX(&forward)); }

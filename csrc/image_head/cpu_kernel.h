@@ -70,6 +70,11 @@ void draw_rows(const image_head::Problem& problem, Range rows, float* scratch) {
       convolve_tile(p, lines, x, results + x * kColours);
     }
     if (p.canvas) add_canvas(p, row, results);
-    std::copy_n(results, p.width * kColours, p.output + row * p.width * kColours);
+    const int64_t count = p.width * kColours;
+    for (int64_t i = 0; i < count; i += kLanes) {
+      Vec value = load(results + i, count - i);
+      if (p.tanh) value = 2.f * sigmoid(2.f * value) - 1.f;
+      store(p.output + row * count + i, value, count - i);
+    }
   }
 }

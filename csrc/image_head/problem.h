@@ -15,6 +15,7 @@ struct Problem {
   const float* weight;  // [kColours, 3, 3, channels]
   const float* canvas;  // [batch, height / 2, width / 2, kColours], or null
   float* output;        // [batch, height, width, kColours]
+  bool tanh;
 
   // Three input rows with their padding, and then a row of results.
   constexpr int64_t line_size() const { return (round_up(width, kPixels) + 2) * channels; }

@@ -37,6 +37,16 @@ def test_matches_float64_however_threads_share_the_rows(shape, threads):
     assert_close(found, [plain(*doubles(*inputs)), F.conv2d(*doubles(odd, weight), padding=1)])
 
 
+@pytest.mark.parametrize("scale", [1e-4, 0.1, 1e4])
+def test_the_tanh_matches_float64_and_stays_in_range(scale):
+    features, weight, canvas = problem(2, 5, 3, 7)
+    inputs = scale * features, weight, scale * canvas
+    found = image_head(*inputs, tanh=True)
+    assert_close([found], [plain(*doubles(*inputs)).tanh()])
+    assert found.abs().max() <= 1
+    assert image_head(features * torch.nan, weight, tanh=True).isnan().all()
+
+
 def test_gradients_reach_every_input():
     inputs = problem(2, 16, 5, 6)
     assert_close(with_gradients(image_head, inputs), with_gradients(plain, doubles(*inputs)))
