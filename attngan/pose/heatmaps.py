@@ -46,7 +46,7 @@ class Heatmaps(nn.Module):
         parts = skeleton.part_indices
         kinds = [frozenset((parts[a], parts[b])) for a, b in skeleton.bone_indices]
         distinct = list(dict.fromkeys(kinds))
-        self.part_count = count = len(skeleton.parts)
+        count = len(skeleton.parts)
         strokes = [(k, k, first + part) for first in (0, count) for k, part in enumerate(parts)]
         for ends, kind in zip(skeleton.bone_indices, kinds, strict=True):
             strokes.append((*ends, 2 * count + distinct.index(kind)))
@@ -82,8 +82,8 @@ class Heatmaps(nn.Module):
     def fine(self, keypoints: Tensor, size: int, background: Tensor) -> Tensor:
         """[B, parts + C, size, size]: a small, tall blob for each part, and the `background`."""
         if _fuses(keypoints, background):
-            count = len(self.fine_deviations)
-            strokes = self.strokes[:count], self.fine_deviations, self.part_count, FINE_GAIN
+            part_count, count = self.keypoint_parts.shape
+            strokes = self.strokes[:count], self.fine_deviations, part_count, FINE_GAIN
             return _kernel(keypoints, *strokes, self.margins[:0], background, size)
         return _beside([FINE_GAIN * self._parts(keypoints, size, FINE)], background)
 

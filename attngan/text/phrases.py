@@ -32,7 +32,8 @@ _TAGS = by_word(
     }
 )
 # Patterns over one tag a word. A part, p, that is followed by a mark, as in "wing bars", is none.
-_COLOURS, _PART = r"(?P<colours>s*c(?:&?s*c)*)", r"p(?!m)"
+COLOUR_RUN = r"s*c(?:&?s*c)*"
+_COLOURS, _PART = rf"(?P<colours>{COLOUR_RUN})", r"p(?!m)"
 _PATTERNS = [
     re.compile(pattern)
     for pattern in (

@@ -4,7 +4,7 @@ import re
 from collections.abc import Container
 
 from attngan.text.lexicon import SCENERY
-from attngan.text.phrases import by_word, tags_of
+from attngan.text.phrases import COLOUR_RUN, by_word, tags_of
 
 _MORE_TAGS = by_word(
     {
@@ -15,10 +15,9 @@ _MORE_TAGS = by_word(
     }
 )
 # Patterns over those tags, the ones in `phrases`, and y for scenery.
-_COLOURS = r"s*c(?:&?s*c)*"
 _REASONS = {
-    re.compile(rf"(nd?q*{_COLOURS}[aq]*[pm]*)"): "the model cannot follow a negation",
-    re.compile(rf"od?a*({_COLOURS})y(?![cqpm])"): "the model colours only its subject",
+    re.compile(rf"(nd?q*{COLOUR_RUN}[aq]*[pm]*)"): "the model cannot follow a negation",
+    re.compile(rf"od?a*({COLOUR_RUN})y(?![cqpm])"): "the model colours only its subject",
 }
 
 

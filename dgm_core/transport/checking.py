@@ -30,8 +30,8 @@ MEAN_LIMIT, DEVIATION_LIMIT, MODE_LIMIT = 0.075, 0.05, 0.04
 MAX_PARETO_K, MIN_EFFECTIVE_SIZE, MAX_OUTSIDE = 0.7, 100, 0.05
 TRAJECTORIES, CLIP = 4, 6.0
 TAIL, TAIL_LIMIT = 0.001, 0.012
-FIRST_VALIDATED, PLAINLY_REFUSED = 256, 8
 """Beyond this quantile of the map's, chains may spend at most this share of their time."""
+FIRST_VALIDATED, PLAINLY_REFUSED = 256, 8
 
 
 @dataclass(frozen=True)

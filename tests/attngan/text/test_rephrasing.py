@@ -123,6 +123,16 @@ def test_without_linking_words_only_the_order_changes(pieces):
     assert Counter(read(text).words) == Counter(tokenize(text))
 
 
+@given(st.lists(st.sampled_from([*sorted(PARTS), *PLAIN_WORDS.split(), "is", ",", ".", ":"])))
+def test_with_is_no_word_is_lost_and_only_a_reported_and_the_is_added(pieces):
+    text = " ".join([*pieces, "bird"])
+    found = read(text)
+    added = Counter(found.words)
+    added.subtract(tokenize(text))
+    assert added.pop("and", 0) == (count := added.pop("the", 0)) >= 0 and not any(added.values())
+    assert not count or any(" and the " in note for note in found.notes)
+
+
 def test_the_bundled_model_keeps_its_species_names(pipeline):
     for name in (
         "red winged blackbird",
